@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test touches the user's own runs, pools or caches."""
+    monkeypatch.setenv("CGTTRL_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets, which is not part of the repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside this checkout")
+    return folder
