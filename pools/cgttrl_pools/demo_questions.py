@@ -1,0 +1,121 @@
+"""Short questions to try the product on. None comes from a template of the starter pool."""
+
+from cgttrl_pools.stories import story
+
+TEMPLATES = [
+    story(
+        "demo-frogs",
+        "{a} frogs sit on a log and {b} more hop up beside them. How many frogs are on the log?",
+        "[a + b]",
+        a=range(11, 20),
+        b=range(5, 10),
+    ),
+    story(
+        "demo-candles",
+        "A cake has {a} lit candles. {name} blows out {b}. How many candles are still lit?",
+        "[a - b]",
+        a=range(14, 25),
+        b=range(5, 10),
+    ),
+    story(
+        "demo-tricycles", "A tricycle has 3 wheels. How many wheels do {a} tricycles have?", "[a * 3]", a=range(6, 13)
+    ),
+    story(
+        "demo-canoes",
+        "{total} paddlers climb into canoes, {a} to a canoe. How many canoes do they need?",
+        "[total / a]",
+        a=range(3, 5),
+        b=range(5, 10),
+        total="a * b",
+    ),
+    story(
+        "demo-elevator",
+        "An elevator is on floor {a}. It goes up {b} floors and then down {c} floors. Which floor is it on?",
+        "[a + b - c]",
+        a=range(5, 10),
+        b=range(6, 12),
+        c=range(2, 6),
+    ),
+    story(
+        "demo-snowballs",
+        "{name} made {a} snowballs and {friend} made {b}. They threw {c}. How many snowballs remain?",
+        "[a + b - c]",
+        a=range(8, 15),
+        b=range(5, 10),
+        c=range(3, 10),
+    ),
+    story(
+        "demo-kittens",
+        "A shelter has {a} cages with {b} kittens in each. {c} kittens are adopted. How many kittens stay?",
+        "[a * b - c]",
+        a=range(3, 7),
+        b=range(3, 6),
+        c=range(2, 7),
+    ),
+    story(
+        "demo-dumplings",
+        "After {name} ate {a} dumplings, {b} were still on the plate. How many dumplings were served?",
+        "[a + b]",
+        a=range(4, 9),
+        b=range(9, 16),
+    ),
+    story(
+        "demo-kites",
+        "One kite flies {a} meters high and another flies {b} meters high. How many meters higher is the first?",
+        "[a - b]",
+        a=range(25, 40),
+        b=range(11, 20),
+    ),
+    story(
+        "demo-rides",
+        "A carousel ride takes {a} tokens. {name} has {b} tokens and rides {c} times. How many tokens does {he} keep?",
+        "[b - a * c]",
+        a=range(2, 5),
+        b=range(20, 30),
+        c=range(3, 5),
+    ),
+    story(
+        "demo-acorns",
+        "A squirrel hides {a} acorns under each of {b} trees and {c} in its nest. How many acorns does it hide?",
+        "[a * b + c]",
+        a=range(3, 7),
+        b=range(3, 6),
+        c=range(2, 9),
+    ),
+    story(
+        "demo-socks",
+        "{name} washes {a} socks and loses {b}. How many pairs can {he} make from the rest?",
+        "[(a - b) / 2]",
+        a=range(14, 25, 2),
+        b=(2, 4),
+    ),
+    story(
+        "demo-penguins",
+        "A keeper feeds {a} big penguins and {b} small penguins {c} fish each. How many fish is that?",
+        "[(a + b) * c]",
+        a=range(3, 7),
+        b=range(2, 6),
+        c=range(2, 5),
+    ),
+    story(
+        "demo-lighthouse",
+        "A lighthouse has {a} steps. {name} climbs {b}, rests, and climbs {c} more. How many steps are above {him}?",
+        "[a - b - c]",
+        a=range(30, 51, 10),
+        b=range(10, 16),
+        c=range(5, 10),
+    ),
+    story(
+        "demo-sandcastles",
+        "{name} built {a} sandcastles and waves knocked some down. {b} still stand. How many fell?",
+        "[a - b]",
+        a=range(12, 20),
+        b=range(3, 9),
+    ),
+    story(
+        "demo-robots",
+        "A blue robot stacks {a} blocks. A red robot stacks twice that. How many blocks do both robots stack?",
+        "[a + 2 * a]",
+        a=range(4, 10),
+    ),
+]
