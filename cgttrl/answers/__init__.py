@@ -1,0 +1,8 @@
+"""Read final answers out of responses, compare them, and vote. Needs only the standard library to import."""
+
+from cgttrl.answers.equivalence import equivalent
+from cgttrl.answers.extraction import extract_answer
+from cgttrl.answers.grading import Grade, grade
+from cgttrl.answers.vote import Vote, majority_vote
+
+__all__ = ["Grade", "Vote", "equivalent", "extract_answer", "grade", "majority_vote"]

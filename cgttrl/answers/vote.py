@@ -1,0 +1,36 @@
+"""The majority vote that stands in for a label."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cgttrl.answers.equivalence import equivalent
+
+
+@dataclass(frozen=True)
+class Vote:
+    answer: str | None
+    agreement: float  # missing answers count in the total: one vote among failures is weak evidence
+    tied: bool
+    winners: tuple[bool, ...]  # for each answer, whether it is equivalent to the winner
+
+
+def majority_vote(answers: Sequence[str | None]) -> Vote:
+    """Count equivalent answers together. A tie goes to the answer seen first; a missing answer never wins."""
+    votes: Counter[str] = Counter()
+    first_spelling: dict[str | None, str] = {}
+    for answer in answers:
+        if answer is None or not answer.strip():
+            continue
+        if answer not in first_spelling:
+            first_spelling[answer] = next((seen for seen in votes if equivalent(seen, answer)), answer)
+        votes[first_spelling[answer]] += 1
+    if not votes:
+        return Vote(answer=None, agreement=0.0, tied=False, winners=(False,) * len(answers))
+    (winner, count), *others = votes.most_common(2)
+    return Vote(
+        answer=winner,
+        agreement=count / len(answers),
+        tied=any(other_count == count for _, other_count in others),
+        winners=tuple(first_spelling.get(answer) == winner for answer in answers),
+    )
