@@ -1,0 +1,63 @@
+"""The choices of a multiple-choice question, in the shapes that data sets give them."""
+
+import ast
+import re
+import warnings
+from collections.abc import Mapping
+from string import ascii_uppercase as LETTERS
+from typing import Any
+
+from cgttrl.data.columns import option_columns
+from cgttrl.data.row import Row
+
+
+def read_options(row: Row) -> list[str]:
+    """The choices in order, without their letters."""
+    name = row.column("options")
+    values = _as_list(row.cells[name], row) if name else [row.cells[key] for key in option_columns(tuple(row.cells))]
+    options = [row.as_text(value, name or "options") for value in values]
+    while options and not options[-1]:
+        options.pop()
+    if len(options) > len(LETTERS):
+        raise row.error(f"there are {len(options)} options. Keep at most {len(LETTERS)}, one for each letter.")
+    lettered = list(zip(LETTERS, options, strict=False))
+    # Only when all carry their own letter is it a label: "A. Lincoln" may be a name. AQuA repeats some: "A)A)5".
+    labels = [re.match(rf"(?i)(?:\(?{letter} ?[).:]\s*)+", option) for letter, option in lettered]
+    return [label.string[label.end() :] for label in labels if label] if all(labels) else options
+
+
+def with_options(question: str, options: list[str]) -> str:
+    lines = [f"({letter}) {option}" for letter, option in zip(LETTERS, options, strict=False)]
+    return "\n".join([question, "Options:", *lines]) if options else question
+
+
+def option_letter(answer: str, options: list[str], row: Row) -> str:
+    """The gold answer as a letter, since that is what a model shown the options will give."""
+    letters = LETTERS[: len(options)]
+    if (label := re.fullmatch(r"\(?([A-Z])\)?", answer)) and label[1] in letters:
+        return label[1]
+    if options.count(answer) == 1:
+        return letters[options.index(answer)]
+    if (label := re.match(r"\(?([A-Za-z])(?:[).:]|$)", answer)) and label[1].upper() in letters:
+        return label[1].upper()
+    raise row.error(f"the answer {answer[:40]!r} is not one of the options. Give its letter, A to {letters[-1]}.")
+
+
+def _as_list(value: Any, row: Row) -> list[Any]:
+    if isinstance(value, Mapping):
+        value = value["text"] if "text" in value else [value[label] for label in sorted(value, key=str)]
+    if isinstance(value, list | tuple):
+        return list(value)
+    text = row.as_text(value, "options")
+    if not text:
+        return []
+    if re.match(r"""\[\s*["'\d-].*\]$""", text, re.DOTALL):  # a list, as pandas writes it into a CSV cell
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return list(ast.literal_eval(text))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            pass
+    for separator in (r"\n", r"\|", r"[,;]?\s(?=\(?[B-Z]\))", ";"):
+        if len(parts := re.split(separator, text)) > 1:
+            return [part for part in parts if part.strip()]
+    raise row.error(f"cannot tell the options apart in {text[:40]!r}. Separate them with | or with line breaks.")

@@ -1,0 +1,49 @@
+"""Pools that the user has added under a name: their examples as JSON lines, beside a note of their source."""
+
+import json
+from dataclasses import dataclass
+
+from cgttrl.data import Columns, Source, read_examples
+from cgttrl.data.records import USUAL_COLUMNS
+from cgttrl.data.sources import BUILT_IN, POOL_NAME, added_pool_names, added_pool_path, describe
+from cgttrl.errors import InputError
+from cgttrl.retrieval.cache import open_pool
+from cgttrl.retrieval.pool import Pool, write_private
+
+
+@dataclass(frozen=True)
+class PoolInfo:
+    name: str
+    examples: int
+    source: str
+
+
+def add_pool(name: str, source: Source, columns: Columns = USUAL_COLUMNS, *, replace: bool = False) -> Pool:
+    """Keep a copy of the source's examples under `name`, and index it."""
+    from filelock import FileLock
+
+    if not POOL_NAME.fullmatch(name):
+        raise InputError(f"{name!r} cannot name a pool. Use up to 60 letters, digits, _ and -, not starting with -.")
+    if name.lower() in BUILT_IN:
+        raise InputError(f"{name!r} is built in. Choose another name.")
+    path = added_pool_path(name)
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with FileLock(path.with_suffix(".lock"), mode=0o600):
+        if path.exists() and not replace:
+            raise InputError(f"There is already a pool named {name!r}. Choose another name, or pass --replace.")
+        lines = (json.dumps(vars(example), ensure_ascii=False) + "\n" for example in read_examples(source, columns))
+        write_private(path, "".join(lines).encode())
+        write_private(path.with_suffix(".source"), describe(source).encode(errors="replace"))
+        return open_pool(name)
+
+
+def list_pools() -> list[PoolInfo]:
+    """The built-in pool, then the added ones by name."""
+    return [PoolInfo("starter", len(read_examples("starter")), "built-in"), *map(_added_info, added_pool_names())]
+
+
+def _added_info(name: str) -> PoolInfo:
+    path = added_pool_path(name)
+    note = path.with_suffix(".source")
+    with path.open("rb") as lines:
+        return PoolInfo(name, sum(1 for _ in lines), note.read_text("utf-8") if note.exists() else "unknown")

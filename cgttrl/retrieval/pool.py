@@ -1,0 +1,115 @@
+"""A pool of worked examples, and the one file that holds it."""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from cgttrl.data import Example
+from cgttrl.errors import InputError
+from cgttrl.retrieval.index import Index, best_first, fit_index
+from cgttrl.retrieval.near_copy import Wording, is_near_copy
+from cgttrl.retrieval.texts import Texts
+from cgttrl.storage import write_atomically
+
+FORMAT_VERSION = 1  # raise it when the arrays or `terms` change
+
+
+@dataclass(frozen=True)
+class Match:
+    example: Example
+    score: float  # the cosine, from 0 to 1
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    fingerprint: str  # a hash of the examples, in order
+    _texts: Texts = field(repr=False)  # question, solution, answer, question, ...
+    _index: Index = field(repr=False)
+
+    def __len__(self) -> int:
+        return self._index.size
+
+    def __getitem__(self, position: int) -> Example:
+        start = 3 * range(len(self))[position]
+        return Example(self._texts[start], self._texts[start + 1], self._texts[start + 2])
+
+    def search(self, question: str, count: int) -> list[Match]:
+        """The `count` closest examples, closest first, without near copies of the question or repeats."""
+        if count < 0:
+            raise InputError(f"The number of examples is {count}; it must be 0 or more.")
+        if count == 0:
+            return []
+        wording, scores = Wording.of(question), self._index.cosines(question)
+        matches: list[Match] = []
+        seen = set()
+        for position in best_first(scores):
+            example = self[position]
+            spelling = " ".join(example.question.casefold().split())
+            if spelling not in seen and not is_near_copy(wording, Wording.of(example.question)):
+                matches.append(Match(example, float(scores[position])))
+                if len(matches) == count:
+                    break
+            seen.add(spelling)
+        return matches
+
+    def save(self, path: Path) -> None:
+        """Write one self-contained file of plain arrays, for `load_pool`."""
+        index, content = self._index, io.BytesIO()
+        np.savez(
+            content,
+            version=FORMAT_VERSION,
+            fingerprint=self.fingerprint,
+            texts=self._texts.utf8,
+            text_starts=self._texts.starts,
+            terms=index.vocabulary.utf8,
+            term_starts=index.vocabulary.starts,
+            idf=index.idf,
+            starts=index.starts,
+            rows=index.rows,
+            weights=index.weights,
+        )
+        write_private(Path(path), content.getvalue())
+
+
+def write_private(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    write_atomically(path, content)
+    path.chmod(0o600)
+
+
+def fingerprint(examples: Sequence[Example]) -> str:
+    return _fingerprint(_pack(examples))
+
+
+def build_pool(examples: Sequence[Example]) -> Pool:
+    texts = _pack(examples)
+    return Pool(_fingerprint(texts), texts, fit_index([example.question for example in examples]))
+
+
+def load_pool(path: Path) -> Pool:
+    """Read what `Pool.save` wrote. The archive's checksums catch damage."""
+    try:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            if (version := int(arrays["version"])) == FORMAT_VERSION:
+                texts = Texts(arrays["texts"], arrays["text_starts"])
+                vocabulary = Texts(arrays["terms"], arrays["term_starts"])
+                postings = (arrays[name] for name in ("idf", "starts", "rows", "weights"))
+                return Pool(str(arrays["fingerprint"]), texts, Index(len(texts) // 3, vocabulary, *postings))
+    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is missing, damaged or not a saved pool ({error}). Restore it from a copy.") from None
+    raise InputError(f"{path} has pool format {version}, not {FORMAT_VERSION}. Use the cgttrl version that wrote it.")
+
+
+def _pack(examples: Sequence[Example]) -> Texts:
+    return Texts.pack(text for example in examples for text in (example.question, example.solution, example.answer))
+
+
+def _fingerprint(texts: Texts) -> str:
+    digest = hashlib.sha256(texts.starts.astype("<i8").tobytes())
+    digest.update(texts.utf8.data)
+    return digest.hexdigest()
