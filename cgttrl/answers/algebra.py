@@ -22,6 +22,7 @@ from sympy.core.function import AppliedUndef
 
 MEMORY_LIMIT = 2**30
 LARGEST_EXPONENT = 100_000
+_ADJACENT_FACTORS = r"(?:(?<![_^])\d|\))(?= ?(?:\(|\\(?:frac|binom|sqrt|lfloor|lceil|gcd|lcm|max|min)))|\)(?= ?\d)"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -29,11 +30,14 @@ def parse(formula: str) -> Any:
     # `math_verify.parse` hands plain expressions to eval. Its LaTeX grammar, used here, passes on digits alone.
     if not re.fullmatch(r"[\w\s\\{}()\[\]+\-*/^=<>!|,.;:&%]+", formula, re.ASCII) or "__" in formula:
         raise ValueError("not a formula")
-    if re.search(r"\d_|\d \d", formula):
+    if re.search(r"\d_|(?<![_^])\d \d", formula):
         raise ValueError("the grammar would drop the base of 101_2, and add up 1 2")
     formula = re.sub(r",? ?(?<![a-z\\])(?:and|or)(?![a-z]) ?|;", ", ", formula)
     formula = re.sub(r"(?<=\d),(?=\d)", ", ", formula) if formula[0] in "([" else formula  # (1,200) is a pair
     formula = re.sub(r"(?<=.)\\approx[^=]*$", "", formula) if "=" in formula else formula
+    formula = re.sub(r"(?<![\d.^_])(\d+) ?(\\frac\{\d+\}\{\d+\})", r"(\1+\2)", formula)  # mixed numbers
+    # The grammar takes any two adjacent numbers for a mixed number, which would make 2(3) equal 5.
+    formula = re.sub(_ADJACENT_FACTORS, r"\g<0>\\cdot ", formula)
     return latex2sympy(
         formula,
         normalization_config=NormalizationConfig(malformed_operators=True, boxed="none"),
@@ -150,6 +154,9 @@ def same(a: Any, b: Any) -> bool:
     named_a, named_b = assignment(a), assignment(b)
     if named_a and named_b and named_a[0] == named_b[0]:
         return same(named_a[1], named_b[1])
+    for named, other, other_named in ((named_a, b, named_b), (named_b, a, named_a)):
+        if named and not other_named and isinstance(named[1], sympy.Set) and other.free_symbols == {named[0]}:
+            return same(named[1], other)  # x \in [1, 2] against 1 <= x <= 2
     if both(sympy.Rel):
         return same_relation(a, b)
     if both(sympy.And) or both(sympy.Union):

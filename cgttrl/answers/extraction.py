@@ -5,21 +5,23 @@ from dataclasses import dataclass
 
 from cgttrl.answers.numerals import parse_number
 from cgttrl.answers.questions import Question, read_question
-from cgttrl.answers.sentences import is_bare, is_phrase, read_sentence, read_statement
-from cgttrl.answers.spelling import LONGEST_ANSWER, normalise, plain_characters
+from cgttrl.answers.sentences import is_bare, is_narration, is_phrase, is_word_list, read_sentence, read_statement
+from cgttrl.answers.spelling import LONGEST_ANSWER, normalise, plain_characters, without_markup
 
 _LOOK_BACK = 12  # announcements or boxes tried, from the end; keeps the time linear when a model loops
 
 _ANNOUNCEMENT = re.compile(
     r"(?P<hashes>####)"
     r"|\b(?:answer|ans|correct (?:option|choice))\b[* ]{0,4}"
-    r"(?:(?:(?:to|for) [^\n.:]{1,60}? )?(?:is|(?:would|will|should|must) be)\b|[:=]|-(?= )|(?=\n)|(?=\(?(?-i:[A-J])\W{0,2}$))"
+    r"(?:(?:(?:to|for) [^\n.:]{1,60}? )?(?:is|(?:would|will|should|must) be)\b"
+    r"|[:=]|-(?= )|(?=\(?(?-i:[A-J])\W{0,2}$))"
+    r"|^[#* ]{0,8}(?:final )?answer[* ]{0,4}$"
     r"|答案[是为為]?|答えは|정답은|\b(?:ответ|respuesta|resposta|réponse|antwort)(?: es\b| est\b| ist\b| é\b| ?:)",
     re.IGNORECASE | re.MULTILINE,
 )
 _NO_ANSWER = r"(?i)\W*(?:(?:in)?correct\W*$|right\W*$|wrong|helpful|not\b|as follows|unknown|unclear|the same|below)"
-_BETWEEN_BOXES = r"(?:[ ,;$]|\\[ ,;()]|\\q?quad|\\text ?\{|\}|\band\b|\bor\b|\b[a-z](?:_\w)? ?=)*"
-_SENTENCE_END = r"(?<!\bRs\.)(?<!\b[ap]\.m\.)(?<!\bMr\.)(?<!\bMrs\.)(?<!\b[A-Z]\.)(?<=[.!?])(?<![\d\\]!)\s+"
+_BETWEEN_BOXES = r"(?:,|(?:[\w ,()]* )?and|,? ?or)(?: ?[a-z](?:_\w)? ?=)?"
+_SENTENCE_END = r"(?<!\b(?:Rs|Mr|Dr|St)\.)(?<!\bMrs\.)(?<!\b[A-Z]\.)(?<=[.!?])(?<!\\!)\s+(?![a-z])"
 _DISPLAY = r"(?s)\\\[.+?\\\]|\$\$.+?\$\$"
 
 
@@ -61,26 +63,30 @@ def _stated_answer(text: str, question: Question) -> str | None:
     """The last box or announced answer; empty for an empty box, None if there is neither."""
     boxes = _boxes(text)
     after_boxes = text[boxes[-1].end :] if boxes else text
-    in_words = None
+    doubtful = None
     for announcement in reversed(list(_ANNOUNCEMENT.finditer(after_boxes))[-_LOOK_BACK:]):
         following = after_boxes[announcement.end() : announcement.end() + LONGEST_ANSWER]
         statement = _first_sentence(following)
         if re.match(_NO_ANSWER, statement) or (announcement["hashes"] and _is_heading(following)):
             continue
-        if answer := read_statement(statement, question):
-            if is_phrase(answer) or is_bare(answer):
-                return answer
-            in_words = in_words or answer  # more likely a remark about an answer given before
+        answer = read_statement(statement, question)
+        if not answer:
+            continue
+        # Small models also write "Answer:" above their working, and make remarks about an answer already given.
+        opens_working = announcement.start() < 20 and announcement[0].endswith(":") and is_narration(statement)
+        if (is_phrase(answer) or is_bare(answer)) and (answer in question.options or not opens_working):
+            return answer
+        doubtful = doubtful or answer
     if boxes:
         return question.spell(_last_boxed(text, boxes))
-    return in_words and (_unstated_answer(text, question) or in_words)
+    return doubtful and (_unstated_answer(text, question) or doubtful)
 
 
 def _unstated_answer(text: str, question: Question) -> str | None:
     """A response that is only an answer, or else the conclusion of its last sentences."""
     if len(text) <= LONGEST_ANSWER and "\n" not in text:
         whole = question.spell(text)
-        if whole in question.options or (is_bare(text) and len(_sentences(text)) == 1):
+        if whole in question.options or (is_bare(text) and len(_sentences(text)) == 1) or is_word_list(text):
             return whole
     # Yes and no, and often a chosen option, come first and are explained afterwards.
     opening = re.match(r"\W{0,3}(?:((?i:yes|no|true|false))\W{0,2}(?:[,.!\n]|$)|([A-Z])[).])", text)
@@ -116,7 +122,7 @@ def _last_boxed(text: str, boxes: list[_Box]) -> str:
     run = [boxes[-1]]
     for box in reversed(boxes[-_LOOK_BACK:-1]):
         gap = text[box.end : run[0].start]
-        if len(gap) > 60 or not re.fullmatch(_BETWEEN_BOXES, gap) or not re.search(r",|and|or", gap):
+        if len(gap) > 60 or not re.fullmatch(_BETWEEN_BOXES, without_markup(gap)):
             break
         run.insert(0, box)
     content = ", ".join(dict.fromkeys(box.content.strip() for box in run))
@@ -135,10 +141,11 @@ def _is_heading(following: str) -> bool:
 
 
 def _first_sentence(text: str) -> str:
-    return next(iter(_sentences(re.sub(r"^(?:[\s:]|\*\*|[-*] (?=\D))+", "", text))), "")
+    return next(iter(_sentences(re.sub(r"^(?:[\s:,]|\*\*|[-*] (?=\D))+", "", text))), "")
 
 
 def _sentences(text: str) -> list[str]:
     text = re.sub(_DISPLAY, lambda display: " ".join(display[0].split()), text)
+    text = re.sub(r"(?m)^ ?\d\d?[.)] (?=\**[A-Z])", "", text)  # the numbers of list items
     pieces = (piece.strip() for line in text.split("\n") for piece in re.split(_SENTENCE_END, line))
     return [piece for piece in pieces if re.search(r"\w", piece)]

@@ -27,4 +27,5 @@ def grade(response: str, gold: str, *, question: str = "") -> Grade:
 def _differ_by_percent_sign(a: str, b: str) -> bool:
     """Data sets write the gold of "what percentage?" as 25. Below 1, a bare number is more likely a share."""
     digits = a.removesuffix("%")
-    return digits == b.removesuffix("%") and abs(parse_number(digits) or 0) >= 1
+    value = parse_number(digits)
+    return digits == b.removesuffix("%") and value is not None and abs(value) >= 1

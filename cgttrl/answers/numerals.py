@@ -20,7 +20,7 @@ _SCALE = rf"(?:{'|'.join(_SCALES)})(?![a-z])"
 _GROUPED = r"[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3}|(?: \d{3})+)(?!\d)"  # 1,200,000  12,00,000  1 200 000
 _DECIMAL = rf"(?:(?:{_GROUPED}|\d+)(?:\.\d+)?|\.\d+)"
 _EUROPEAN = r"(?:[1-9]\d{0,2}(?:\.\d{3})+,\d+|0,\d+|\d{4,},\d\d?)(?![\d,])"  # commas that cannot group thousands
-_IN_DIGITS = rf"(?:\d+ (?:and )?\d+/\d+|{_EUROPEAN}|{_DECIMAL}(?:e[-+]?\d{{1,3}}(?!\d)|/{_DECIMAL})?)"
+_IN_DIGITS = rf"(?:\d+ (?:and )?\d+/\d+|{_EUROPEAN}|{_DECIMAL}(?:e[-+]?\d\d?(?!\d)|/{_DECIMAL})?)"
 _BELOW_100 = rf"(?:(?:{_TENS})(?:[- ](?:{_SMALL})\b)?|{_SMALL})\b"
 _IN_WORDS = rf"\b(?:{_BELOW_100}|a(?= {_SCALE}))(?: {_SCALE}(?: (?:and )?{_BELOW_100})?)*"
 _PART = rf"[- ](?:{'|'.join(_DENOMINATORS)})s?\b"

@@ -8,16 +8,17 @@ from string import ascii_uppercase
 
 from cgttrl.answers.equivalence import same_plain_answer
 from cgttrl.answers.numerals import NUMBER, parse_number
-from cgttrl.answers.spelling import LONGEST_ANSWER, normalise, plain_characters, split_unit, strip_markup
+from cgttrl.answers.spelling import LONGEST_ANSWER, normalise, plain_characters, split_unit, without_markup
 
 _LONGEST_QUESTION = 20_000  # characters read, from the end
 _OPTION_LABEL = r"(?m)(?:^[ \t*-]{0,4}|(?<=\s)(?=\(?[A-Za-z]\)))\(?([A-Za-z])(?:\)|[.:](?= ))"
 _YES_OR_NO = (
     r"(?im)\byes(?: or |/)no\b|^- yes$|(?:^|[.?!:,] )"
     r"(?:is|are|was|were|do|does|did|can|could|will|would|should|has|have)\b(?! you (?:tell|find|help|solve|calc))"
-    r"(?:(?!\bor\b|\bhow\b|\bwhat\b)[^.?\n]|\.\d){1,200}\?"
+    r"(?:(?!\bor\b)[^.?\n]|\.\d){1,200}\?"
 )
 _TRUE_OR_FALSE = r"(?i:\btrue(?: or |/)false\b)|\b(?:True|False)\b[ )]{1,40}(?:and|or|is)\b"
+_OPEN_QUESTION = r"(?i)\b(?:how|what|which)\b[^.?\n]{0,300}\?"
 _PERCENTAGE = r"(?i)\b(?:what|which|find|calculate|as an?|in)\b[^.?,\d]{0,30}\bpercent"
 
 
@@ -54,7 +55,7 @@ class Question:
         value, unit = split_unit(answer)
         if value.upper() in self.options:
             return value.upper()
-        labelled = re.match(r"\(?([A-Z])[).:]|\(([a-z])\)", strip_markup(answer))
+        labelled = re.match(r"\(?([A-Z])[).:]|\(([a-z])\)", without_markup(answer))
         if labelled and (letter := (labelled[1] or labelled[2]).upper()) in self.options:
             return letter
         options = {letter: split_unit(option) for letter, option in self.options.items()}
@@ -69,17 +70,20 @@ class Question:
 def read_question(question: str) -> Question:
     text = plain_characters(question[-_LONGEST_QUESTION:])
     options, stem = _split_options(text)
-    verdicts: tuple[str, ...] = ()
-    if re.search(_TRUE_OR_FALSE, stem):
-        verdicts = ("true", "false")
-    elif re.search(_YES_OR_NO, stem):
-        verdicts = ("yes", "no")
     return Question(
         options=options,
-        verdicts=verdicts,
+        verdicts=_verdicts(stem),
         numbers=frozenset(map(parse_number, re.findall(NUMBER, stem, re.IGNORECASE))),
         wants_percentage=bool(re.search(_PERCENTAGE, stem)),
     )
+
+
+def _verdicts(stem: str) -> tuple[str, ...]:
+    if re.search(_OPEN_QUESTION, stem):
+        return ()
+    if re.search(_TRUE_OR_FALSE, stem):
+        return ("true", "false")
+    return ("yes", "no") if re.search(_YES_OR_NO, stem) else ()
 
 
 def _split_options(text: str) -> tuple[dict[str, str], str]:
