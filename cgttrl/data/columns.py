@@ -62,7 +62,8 @@ class Wanted:
     columns: Columns
     split: str
 
-    def header_score(self, names: Sequence[str]) -> int:
+    def header_score(self, names: Sequence[str]) -> float:
         """How many roles these names fill; 0 without the main one."""
         filled = [role for role in USUAL_NAMES if matching_columns(tuple(names), role, self.columns)]
-        return len(filled) if self.role in filled else 0
+        may_be_title = any(plain_name(name) == "questions" for name in names)
+        return len(filled) - 0.5 * may_be_title if self.role in filled else 0

@@ -32,13 +32,13 @@ def delimited_rows(text: str, path: Path, wanted: Wanted) -> Iterator[Row]:
     names = header.names
     named_width = max(index for index, name in enumerate(names, 1) if name)
     for line, cells in _records(text, header, path):
-        # A header comes again where files were joined.
-        if not any(cells) or cells == names:
+        # A header comes again where files were joined; a code fence ends a table copied from a chat.
+        if not any(cells) or cells in (names, ["```"]):
             continue
         if not named_width <= len(cells) <= len(names) or any(cells[named_width:]):
             raise InputError(
-                f"{path}, line {line}: the row has {len(cells)} cells and the header names {named_width}. Give each row "
-                f"a cell for each column, and put double quotes around a cell that holds {header.separator!r}."
+                f"{path}, line {line}: the row has {len(cells)} cells and the header names {named_width}. "
+                f"Give it a cell for each column, and put double quotes around a cell that holds {header.separator!r}."
             )
         yield Row(f"{path}, line {line}", dict(zip(names, cells, strict=False)), wanted.columns)
 

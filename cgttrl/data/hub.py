@@ -13,6 +13,7 @@ from cgttrl.errors import InputError
 from cgttrl.storage import cache_folder, write_atomically
 
 PREFIX = "hf:"
+_USUAL_SPLITS = ("train", "test")
 _NAME = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)((?::[^:]+){0,2})")
 
 
@@ -33,9 +34,9 @@ def pull_dataset(name: str) -> Path:
     """Fetch what `name` needs to serve offline, as a pool and as questions. Return the folder that holds it."""
     repository, choices = _parse(name)
     with _hub_access(repository):
-        listing = _listing(repository, choices, "train")
+        listing = _listing(repository, choices, _USUAL_SPLITS)
         splits = _choose_splits(listing, choices)
-        for split in [split for split in ("train", "test") if split in splits] or splits:
+        for split in [split for split in _USUAL_SPLITS if split in splits] or splits:
             _fetch(listing, splits[split])
     return listing.folder
 
@@ -44,7 +45,7 @@ def dataset_files(name: str, usual_split: str) -> list[Path]:
     """The files of one split. The hub is asked only for what is not on disk."""
     repository, choices = _parse(name)
     with _hub_access(repository):
-        listing = _listing(repository, choices, usual_split)
+        listing = _listing(repository, choices, (usual_split,))
         splits = _choose_splits(listing, choices)
         if usual_split not in splits and len(splits) > 1:
             raise _ambiguous(listing, f"has no {usual_split} split")
@@ -83,7 +84,7 @@ def _ambiguous(listing: _Listing, problem: str) -> InputError:
     return InputError(f"{name} {problem}. Choose one of: {', '.join(choices[:30])}{more}.")
 
 
-def _listing(repository: str, choices: list[str], usual_split: str) -> _Listing:
+def _listing(repository: str, choices: list[str], usual_splits: tuple[str, ...]) -> _Listing:
     """The hub's listing is remembered: the cache alone cannot tell a split that is absent from one not yet fetched."""
     from huggingface_hub import HfApi
 
@@ -93,7 +94,8 @@ def _listing(repository: str, choices: list[str], usual_split: str) -> _Listing:
     if local := _snapshot_listing(repository):
         with suppress(InputError):
             splits = _choose_splits(local, choices)
-            if has_every_shard(splits.get(usual_split) or splits.get(choices[-1] if choices else "", [])):
+            needed = choices[-1:] if choices and choices[-1] in splits else usual_splits
+            if all(has_every_shard(splits.get(split, [])) for split in needed):
                 return local
     try:
         info = HfApi().dataset_info(repository, timeout=20)
@@ -132,19 +134,19 @@ def _snapshot_listing(repository: str) -> _Listing | None:
 
 
 def _fetch(listing: _Listing, files: list[str]) -> list[Path]:
+    from huggingface_hub import hf_hub_download
+
     if not has_every_shard(files):
         raise InputError(f"Files of hf:{listing.repository} are missing. Connect, and run `cgttrl pull` on it.")
     for name in files:
         if not (listing.folder / name).is_file():
-            from huggingface_hub import hf_hub_download
-
-            with _quiet_hub():
+            with _without_progress_bars():
                 hf_hub_download(listing.repository, name, repo_type="dataset", revision=listing.revision)
     return [listing.folder / name for name in files]
 
 
 @contextmanager
-def _quiet_hub() -> Iterator[None]:
+def _without_progress_bars() -> Iterator[None]:
     from huggingface_hub import utils
 
     had_bars = not utils.are_progress_bars_disabled()

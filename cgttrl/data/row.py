@@ -41,7 +41,7 @@ class Row:
         if isinstance(value, str):
             if not value.isascii() and _HALF_CHARACTER.search(value):
                 raise self.error(f"{name!r} holds half of a Unicode character. Remove it, or write it whole.")
-            return value.replace("\r\n", "\n").strip()
+            return value.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ").strip()
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return ""
         if isinstance(value, float):

@@ -26,9 +26,9 @@ _NUMBER_WORDS = {
         ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
     )
 }
-_SENTENCE_END = re.compile(r"[?!\n。।؟]|[.:](?!\d)|(?<!\d):|(?<=\d)[)\]] (?=[^\W\d]{2})")
+_SENTENCE_END = re.compile(r"[?!\n。।؟]|[.:](?!\d)|(?<!\d):|(?:(?<=\d)[)\]]|=) (?=[^\W\d]{3})")
 _OPTION_LABEL = re.compile(r"(?<![\w(])(?:\(([a-z])\)|([a-z])(?:\)|[.:] ))")
-_OPTIONS_HEADING = re.compile(r"(?:answer )?(?:options|choices) ?:\s*\Z")
+_OPTIONS_HEADING = re.compile(r"(?:^|(?<=[.?!] ))(?:answer )?(?:options|choices) ?:", re.MULTILINE)
 
 Units = tuple[str, ...]  # words and numbers; single characters where words are not spaced
 
@@ -109,7 +109,10 @@ def _numbers(units: Units) -> list[str]:
 
 
 def _split_options(text: str) -> tuple[str, str]:
-    """Split where the last run of labels begins. It holds A and B, and no letter twice."""
+    """Split at a heading, or else where the last run of labels begins: it holds A and B, and no letter twice."""
+    *before, after = _OPTIONS_HEADING.split(text)
+    if any(before):
+        return " ".join(before), _OPTION_LABEL.sub(" ", after)
     labels: dict[str, int] = {}
     for label in reversed(list(_OPTION_LABEL.finditer(text))):
         letter = label[1] or label[2]
@@ -120,7 +123,7 @@ def _split_options(text: str) -> tuple[str, str]:
     start = min(labels.values()) if {"a", "b"} <= labels.keys() else 0
     if not start:
         return text, ""
-    return _OPTIONS_HEADING.sub("", text[:start]), _OPTION_LABEL.sub(" ", text[start:])
+    return text[:start], _OPTION_LABEL.sub(" ", text[start:])
 
 
 @cache
