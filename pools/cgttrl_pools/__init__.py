@@ -1,12 +1,41 @@
 """The built-in worked examples and questions, generated in memory from model-written templates."""
 
-from cgttrl_pools import adding, demo_questions
+from cgttrl_pools import (
+    adding,
+    ages,
+    algebra,
+    averages,
+    dates,
+    demo_questions,
+    geometry,
+    grouping,
+    money,
+    multiple_choice,
+    percentages,
+    rates,
+    ratios,
+    reasoning,
+    units,
+)
 
 __all__ = ["demo", "starter"]
 
 EXAMPLES_PER_TEMPLATE = 20  # a multiple of 4, so that every option letter is right equally often
 TOPICS = {
     "adding": adding.TEMPLATES,
+    "grouping": grouping.TEMPLATES,
+    "money": money.TEMPLATES,
+    "ages": ages.TEMPLATES,
+    "percentages": percentages.TEMPLATES,
+    "ratios": ratios.TEMPLATES,
+    "units": units.TEMPLATES,
+    "rates": rates.TEMPLATES,
+    "averages": averages.TEMPLATES,
+    "geometry": geometry.TEMPLATES,
+    "algebra": algebra.TEMPLATES,
+    "dates": dates.TEMPLATES,
+    "multiple choice": multiple_choice.TEMPLATES,
+    "reasoning": reasoning.TEMPLATES,
 }
 
 

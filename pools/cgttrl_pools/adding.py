@@ -1,16 +1,13 @@
 """Everyday problems that add and subtract."""
 
 from cgttrl_pools.stories import story
-from cgttrl_pools.words import table, words
-
-SOME = range(3, 20)
-DOZENS = range(20, 90)
-HUNDREDS = range(120, 900)
+from cgttrl_pools.words import DOZENS, HUNDREDS, SOME, table, words
 
 TEMPLATES = [
     story(
         "gift",
-        "{name} <has|owns|has collected> {a} {things}. {His} {relative} gives {him} {b} more. How many {things} does {he} have <now|in all>?",
+        "{name} <has|owns|has collected> {a} {things}. {His} {relative} gives {him} {b} more. "
+        "How many {things} does {he} have <now|in all>?",
         "Add the new {things} to the ones {he} had: [a + b].",
         "{name} now has {result} {things}.",
         a=DOZENS,
@@ -18,7 +15,8 @@ TEMPLATES = [
     ),
     story(
         "give-away",
-        "{name} had {a} {things} and <gave|handed|sold> {b} of them to {friend}. How many {things} does {name} <have left|still have>?",
+        "{name} had {a} {things} and <gave|handed|sold> {b} of them to {friend}. "
+        "How many {things} does {name} <have left|still have>?",
         "Subtract the {things} that went to {friend}: [a - b].",
         "{name} has {result} {things} left.",
         a=DOZENS,
@@ -26,7 +24,8 @@ TEMPLATES = [
     ),
     story(
         "two-days-visitors",
-        "The {venue} <had|welcomed|counted> {a} visitors on {day} and {b} on {weekend_day}. How many visitors came <on the two days|altogether>?",
+        "The {venue} <had|welcomed|counted> {a} visitors on {day} and {b} on {weekend_day}. "
+        "How many visitors came <on the two days|altogether>?",
         "Add the visitors of both days: [a + b].",
         "In all, {result} visitors came.",
         a=HUNDREDS,
@@ -34,7 +33,8 @@ TEMPLATES = [
     ),
     story(
         "three-pickers",
-        "{name} picked {a} {fruits}, {friend} picked {b} and {other} picked {c}. How many {fruits} <did they pick together|were picked in total>?",
+        "{name} picked {a} {fruits}, {friend} picked {b} and {other} picked {c}. "
+        "How many {fruits} <did they pick together|were picked in total>?",
         "{name} and {friend} picked [two = a + b] {fruits}.",
         "Adding what {other} picked gives [two + c].",
         "Together they picked {result} {fruits}.",
@@ -52,7 +52,8 @@ TEMPLATES = [
     ),
     story(
         "how-many-fewer",
-        "A <bakery|cafe|market stall> sold {a} {treats} in the morning and {b} in the afternoon. How many fewer {treats} were sold in the afternoon than in the morning?",
+        "A <bakery|cafe|market stall> sold {a} {treats} in the morning and {b} in the afternoon. "
+        "How many fewer {treats} were sold in the afternoon than in the morning?",
         "The difference between morning and afternoon is [a - b].",
         "In the afternoon, {result} fewer {treats} were sold.",
         a=range(60, 150),
@@ -60,7 +61,8 @@ TEMPLATES = [
     ),
     story(
         "more-than",
-        "{friend} <did|managed> {a} {moves}. {name} did {b} more {moves} than {friend}. How many {moves} did {name} do?",
+        "{friend} <did|managed> {a} {moves}. {name} did {b} more {moves} than {friend}. "
+        "How many {moves} did {name} do?",
         "{name} did more, so add the difference: [a + b].",
         "{name} did {result} {moves}.",
         a=DOZENS,
@@ -78,7 +80,8 @@ TEMPLATES = [
     ),
     story(
         "fewer-than-total",
-        "A farm has {a} {animals}. The farm next door has {b} fewer. How many {animals} do the two farms have <together|in all>?",
+        "A farm has {a} {animals}. The farm next door has {b} fewer. "
+        "How many {animals} do the two farms have <together|in all>?",
         "The farm next door has [second = a - b] {animals}.",
         "Both farms have [a + second].",
         "The two farms have {result} {animals}.",
@@ -87,7 +90,8 @@ TEMPLATES = [
     ),
     story(
         "unknown-start-lost",
-        "{name} had some {things}. {He} <lost|gave away|traded away> {a} and now has {b}. How many {things} did {he} have <at first|to begin with>?",
+        "{name} had some {things}. {He} <lost|gave away|traded away> {a} and now has {b}. "
+        "How many {things} did {he} have <at first|to begin with>?",
         "Add the {things} that are gone to the ones {he} still has: [b + a].",
         "{name} had {result} {things} at first.",
         a=SOME,
@@ -95,7 +99,8 @@ TEMPLATES = [
     ),
     story(
         "unknown-start-gained",
-        "Some {birds} were on a <roof|fence|wire>. Then {a} more landed, which made {b} in all. How many {birds} were there <at first|before>?",
+        "Some {birds} were on a <roof|fence|wire>. Then {a} more landed, which made {b} in all. "
+        "How many {birds} were there <at first|before>?",
         "Take the newcomers away from the total: [b - a].",
         "There were {result} {birds} at first.",
         a=SOME,
@@ -103,7 +108,8 @@ TEMPLATES = [
     ),
     story(
         "unknown-change",
-        "A <florist|flower shop|street seller> started the day with {a} {flowers} and ended it with {b}. How many {flowers} were sold?",
+        "A <florist|flower shop|street seller> started the day with {a} {flowers} and ended it with {b}. "
+        "How many {flowers} were sold?",
         "The number sold is the start minus what is left: [a - b].",
         "So {result} {flowers} were sold.",
         a=range(70, 200),
@@ -111,7 +117,8 @@ TEMPLATES = [
     ),
     story(
         "unknown-growth",
-        "A club had {a} {people} last year. More joined, and <now it has|this year there are> {b}. How many {people} joined?",
+        "A club had {a} {people} last year. More joined, and <now it has|this year there are> {b}. "
+        "How many {people} joined?",
         "Subtract the old number from the new one: [b - a].",
         "So {result} {people} joined.",
         a=range(12, 45),
@@ -119,7 +126,8 @@ TEMPLATES = [
     ),
     story(
         "passengers",
-        "A {ride} carries {a} passengers. At the next stop {b} get off and {c} get on. How many passengers are on the {ride} now?",
+        "A {ride} carries {a} passengers. At the next stop {b} get off and {c} get on. "
+        "How many passengers are on the {ride} now?",
         "After {b} get off, there are [stayed = a - b] passengers.",
         "After {c} get on, there are [stayed + c].",
         "The {ride} now carries {result} passengers.",
@@ -130,7 +138,9 @@ TEMPLATES = [
     ),
     story(
         "pages-left",
-        "{name} is reading a <book|novel|biography> of {a} pages. {He} read {b} pages on {day} and {c} on {weekend_day}. How many pages <are left|does {he} still have to read>?",
+        "{name} is reading a <book|novel|biography> of {a} pages. "
+        "{He} read {b} pages on {day} and {c} on {weekend_day}. "
+        "How many pages <are left|does {he} still have to read>?",
         "So far {he} has read [read = b + c] pages.",
         "The pages left are [a - read].",
         "{name} has {result} pages left to read.",
@@ -140,7 +150,8 @@ TEMPLATES = [
     ),
     story(
         "still-needed",
-        "A school wants to collect {a} {goods}. One class brings {b} and another brings {c}. How many more {goods} are needed?",
+        "A school wants to collect {a} {goods}. One class brings {b} and another brings {c}. "
+        "How many more {goods} are needed?",
         "The classes bring [brought = b + c] {goods}.",
         "Subtract that from the goal: [a - brought].",
         "The school needs {result} more {goods}.",
@@ -158,12 +169,14 @@ TEMPLATES = [
         b=range(11, 40),
         scene=table(
             "group/place/first/second",
-            "students/hall/girls/boys, trees/park/oaks/maples, fish/pond/carp/trout, vehicles/garage/vans/cars, animals/field/goats/sheep, people/theater/adults/children",
+            "students/hall/girls/boys, trees/park/oaks/maples, fish/pond/carp/trout, vehicles/garage/vans/cars, "
+            "animals/field/goats/sheep, people/theater/adults/children",
         ),
     ),
     story(
         "ignore-other-goods",
-        "{name} bought {a} {fruits} and {extra} {treats} for a <picnic|party|trip>. The guests ate {b} of the {fruits}. How many {fruits} are left?",
+        "{name} bought {a} {fruits} and {extra} {treats} for a <picnic|party|trip>. "
+        "The guests ate {b} of the {fruits}. How many {fruits} are left?",
         "The question is about {fruits}, so the {treats} do not matter.",
         "The {fruits} left are [a - b].",
         "There are {result} {fruits} left.",
@@ -173,7 +186,8 @@ TEMPLATES = [
     ),
     story(
         "ignore-age",
-        "{name}, who is {extra} years old, found {a} {things} in a drawer and {b} in the <attic|garage|closet>. How many {things} did {he} find?",
+        "{name}, who is {extra} years old, found {a} {things} in a drawer and {b} in the <attic|garage|closet>. "
+        "How many {things} did {he} find?",
         "{His} age is not needed.",
         "Add the two finds: [a + b].",
         "{name} found {result} {things}.",
@@ -183,7 +197,8 @@ TEMPLATES = [
     ),
     story(
         "ignore-third-amount",
-        "A gardener planted {a} {flowers}, {extra} bushes and {b} trees. How many more {flowers} than trees were planted?",
+        "A gardener planted {a} {flowers}, {extra} bushes and {b} trees. "
+        "How many more {flowers} than trees were planted?",
         "Only the {flowers} and the trees are compared.",
         "Their difference is [a - b].",
         "The gardener planted {result} more {flowers} than trees.",
@@ -193,7 +208,8 @@ TEMPLATES = [
     ),
     story(
         "compare-changes",
-        "{name} had {extra} {things}. {He} gave away {a} and later got {b} new ones. How many more {things} did {he} give away than {he} got?",
+        "{name} had {extra} {things}. {He} gave away {a} and later got {b} new ones. "
+        "How many more {things} did {he} give away than {he} got?",
         "The starting amount does not matter here.",
         "Compare the number given away with the number received: [a - b].",
         "{name} gave away {result} more {things} than {he} got.",
@@ -203,7 +219,8 @@ TEMPLATES = [
     ),
     story(
         "game-points",
-        "In a <card|board|video|quiz> game, {name} scored {a} points, lost {b} points and then won {c} points. What was {his} final score?",
+        "In a <card|board|video|quiz> game, {name} scored {a} points, lost {b} points and then won {c} points. "
+        "What was {his} final score?",
         "After the loss {he} had [low = a - b] points.",
         "After the win {he} had [low + c].",
         "{His} final score was {result} points.",
@@ -213,7 +230,8 @@ TEMPLATES = [
     ),
     story(
         "stock",
-        "A <store|warehouse|shop> had {a} {supplies}. It sold {b} on {day}, sold {c} the next day and then received {d} more. How many {supplies} does it have now?",
+        "A <store|warehouse|shop> had {a} {supplies}. "
+        "It sold {b} on {day}, sold {c} the next day and then received {d} more. How many {supplies} does it have now?",
         "It sold [sold = b + c] {supplies}.",
         "That left [left = a - sold].",
         "With the delivery it has [left + d].",
@@ -225,7 +243,8 @@ TEMPLATES = [
     ),
     story(
         "height-chain",
-        "{name} is {a} cm tall. {friend} is {b} cm taller than {name}, and {other} is {c} cm shorter than {friend}. How tall is {other}?",
+        "{name} is {a} cm tall. {friend} is {b} cm taller than {name}, and {other} is {c} cm shorter than {friend}. "
+        "How tall is {other}?",
         "The height of {friend} is [middle = a + b] cm.",
         "The height of {other} is [middle - c] cm.",
         "{other} is {result} cm tall.",
@@ -235,7 +254,8 @@ TEMPLATES = [
     ),
     story(
         "start-of-two-changes",
-        "{name} deleted {a} {files} from {his} <phone|tablet|laptop> and then added {b}. Now it holds {c} {files}. How many did it hold at the start?",
+        "{name} deleted {a} {files} from {his} <phone|tablet|laptop> and then added {b}. Now it holds {c} {files}. "
+        "How many did it hold at the start?",
         "Work backwards. Before adding, it held [before = c - b].",
         "Before deleting, it held [before + a].",
         "It held {result} {files} at the start.",
@@ -246,7 +266,8 @@ TEMPLATES = [
     ),
     story(
         "trip-remaining",
-        "{name} is driving {a} {miles} to visit {his} {relative}. {He} stops for <lunch|fuel|a rest> after {b} {miles}. How far does {he} still have to go?",
+        "{name} is driving {a} {miles} to visit {his} {relative}. "
+        "{He} stops for <lunch|fuel|a rest> after {b} {miles}. How far does {he} still have to go?",
         "Subtract the distance driven from the whole trip: [a - b].",
         "{name} still has {result} {miles} to go.",
         a=range(210, 600),

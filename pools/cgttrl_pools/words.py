@@ -1,4 +1,4 @@
-"""The people and objects that every template may use."""
+"""The amounts, people and objects that every template may use."""
 
 from collections.abc import Iterable, Sequence
 
@@ -30,16 +30,21 @@ def with_article(noun: str) -> str:
     return f"an {noun}" if noun[0] in "aeiou" else f"a {noun}"
 
 
+FEW = range(2, 10)
+SOME = range(3, 20)
+DOZENS = range(20, 90)
+HUNDREDS = range(120, 900)
+
 WOMEN = words(
     "Amara, Bella, Chloe, Dina, Elena, Fatima, Grace, Hana, Ines, Julia, Keiko, Lucy, Maya, Nora, Priya, Rosa"
 )
 MEN = words("Aaron, Ben, Carlos, David, Emeka, Felix, George, Hassan, Ivan, Jack, Kenji, Liam, Mateo, Noah, Omar, Ravi")
-# Three lists with no name in common, so that two people in one story never share a name.
+# The lists have no name in common, so that two people in one story never share a name.
 FRIENDS = words("Alice, Bruno, Clara, Diego, Emma, Farid, Gina, Henry, Isla, Jamal, Kate, Leo, Mei, Nina, Oscar, Tariq")
 OTHERS = words("Paul, Quinn, Ruth, Sam, Tessa, Uma, Victor, Wendy, Xavier, Yara, Zoe, Anton, Sofia, Theo, Vera, Yusuf")
-PEOPLE: list[Row] = [
-    *({"name": name, "he": "she", "him": "her", "his": "her"} for name in WOMEN),
-    *({"name": name, "he": "he", "him": "him", "his": "his"} for name in MEN),
+PEOPLE = [
+    *table("name/he/him/his", ", ".join(f"{name}/she/her/her" for name in WOMEN)),
+    *table("name/he/him/his", ", ".join(f"{name}/he/him/his" for name in MEN)),
 ]
 CONTAINERS = table("box/boxes", "box/boxes, bag/bags, basket/baskets, tin/tins, carton/cartons, tub/tubs, pack/packs")
 

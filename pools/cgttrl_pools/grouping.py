@@ -1,0 +1,303 @@
+"""Everyday problems about equal groups, sharing and remainders."""
+
+from cgttrl_pools.stories import story
+from cgttrl_pools.words import DOZENS, FEW, SOME, table, words
+
+TEMPLATES = [
+    story(
+        "equal-groups",
+        "{name} has {a} {boxes} of {things}. Each {box} <holds|contains|has> {b} {things}. "
+        "How many {things} does {he} have <in all|altogether>?",
+        "Multiply the number of {boxes} by the {things} in each: [a * b].",
+        "{name} has {result} {things}.",
+        a=FEW,
+        b=range(6, 31),
+    ),
+    story(
+        "rows",
+        "{place} has {a} rows of {objects} with {b} {objects} in each row. How many {objects} are there?",
+        "Multiply the rows by the {objects} in a row: [a * b].",
+        "There are {result} {objects}.",
+        a=SOME,
+        b=range(6, 25),
+        scene=table(
+            "place/objects",
+            "A hall/chairs, An orchard/trees, A garden/cabbages, A wall/tiles, A cinema/seats, A roof/solar panels",
+        ),
+    ),
+    story(
+        "every-day",
+        "{name} {does} {a} {units} <every|each> day. How many {units} does {he} {do} in {b} days?",
+        "Multiply the daily amount by the number of days: [a * b].",
+        "{name} {does} {result} {units} in {b} days.",
+        a=SOME,
+        b=range(3, 15),
+        scene=table(
+            "does/do/units",
+            "reads/read/pages, swims/swim/laps, solves/solve/puzzles, writes/write/emails, learns/learn/words",
+        ),
+    ),
+    story(
+        "times-as-many",
+        "{friend} has {a} {things}. {name} has {b} times as many. How many {things} does {name} have?",
+        "Multiply the amount that {friend} has by {b}: [a * b].",
+        "{name} has {result} {things}.",
+        a=range(6, 40),
+        b=range(3, 9),
+    ),
+    story(
+        "times-as-many-reversed",
+        "{name} <baked|sold|decorated> {total} {treats}, which is {b} times as many as {friend} did. "
+        "How many {treats} was that for {friend}?",
+        "{friend} has the smaller amount, so divide: [total / b].",
+        "For {friend} it was {result} {treats}.",
+        a=SOME,
+        b=range(3, 7),
+        total="a * b",
+    ),
+    story(
+        "times-as-many-total",
+        "There are {a} {birds} in a park and {b} times as many in the <woods|fields> nearby. "
+        "How many {birds} are in the two places together?",
+        "Nearby there are [nearby = a * b] {birds}.",
+        "Add the ones in the park: [nearby + a].",
+        "Together there are {result} {birds}.",
+        a=range(8, 35),
+        b=range(3, 7),
+    ),
+    story(
+        "share-equally",
+        "{name} <shares|divides|splits> {total} {treats} equally among {a} <friends|neighbors|cousins|classmates>. "
+        "How many {treats} does each one get?",
+        "Divide the {treats} by the number of people: [total / a].",
+        "Each one gets {result} {treats}.",
+        a=range(3, 10),
+        b=FEW,
+        total="a * b",
+    ),
+    story(
+        "how-many-groups",
+        "A <farmer|grocer|picker> puts {total} {fruits} into {boxes}, with {a} in each {box}. "
+        "How many {boxes} <are filled|does that take>?",
+        "Divide the {fruits} by the number in one {box}: [total / a].",
+        "The {fruits} fill {result} {boxes}.",
+        a=range(4, 13),
+        b=range(4, 30),
+        total="a * b",
+    ),
+    story(
+        "teams",
+        "{a} boys and {b} girls <sign up for|come to> a <quiz|sports day|science camp>. They form teams of {c}. "
+        "How many teams are there?",
+        "There are [everyone = a + b] children.",
+        "Divide by the size of a team: [everyone / c].",
+        "There are {result} teams.",
+        a=range(12, 40),
+        b=range(12, 40),
+        c=range(3, 7),
+    ),
+    story(
+        "left-over",
+        "{name} packs {a} {treats} into {boxes} of {b}. "
+        "How many {treats} are left over after {he} fills as many {boxes} as {he} can?",
+        "Find the number of full {boxes}: [full = a // b].",
+        "They hold [packed = full * b] {treats}.",
+        "The rest is [a - packed].",
+        "So {result} {treats} are left over.",
+        a=DOZENS,
+        b=range(5, 13),
+    ),
+    story(
+        "round-up",
+        "{a} {people} are going to the {venue}. Each <van|minibus> can carry {b} of them. "
+        "How many vehicles are needed?",
+        "Divide the {people} by the seats in one vehicle: [full = a // b].",
+        "The remaining {people} need one more vehicle: [full + 1].",
+        "So {result} vehicles are needed.",
+        b=range(7, 15),
+        c=FEW,
+        rest=range(2, 7),
+        a="b * c + rest",
+    ),
+    story(
+        "round-down",
+        "A <florist|gardener> has {a} {flowers}. One <bouquet|bunch> takes {b} {flowers}. "
+        "How many complete ones can be made?",
+        "Divide the {flowers} by the number in one: [a // b].",
+        "The leftover {flowers} are too few for another.",
+        "So {result} complete ones can be made.",
+        b=range(6, 13),
+        c=range(3, 13),
+        rest=range(2, 6),
+        a="b * c + rest",
+    ),
+    story(
+        "groups-and-loose",
+        "{name} has {a} full {boxes} of {b} {supplies} each, plus {c} loose {supplies}. "
+        "How many {supplies} is that <in total|altogether>?",
+        "The {boxes} hold [packed = a * b] {supplies}.",
+        "Add the loose ones: [packed + c].",
+        "{name} has {result} {supplies} in total.",
+        a=FEW,
+        b=range(10, 25),
+        c=FEW,
+    ),
+    story(
+        "groups-then-used",
+        "A teacher <buys|orders> {a} {boxes} of {supplies} with {b} in each {box}, and hands out {c} {supplies}. "
+        "How many are left?",
+        "The teacher starts with [start = a * b] {supplies}.",
+        "Subtract the ones handed out: [start - c].",
+        "There are {result} {supplies} left.",
+        a=range(4, 10),
+        b=range(10, 25),
+        c=range(12, 36),
+    ),
+    story(
+        "keep-then-share",
+        "{name} <picks|has> {total} {fruits}. {He} keeps {a} and shares the rest equally among {b} friends. "
+        "How many {fruits} does each friend get?",
+        "{He} shares [shared = total - a] {fruits}.",
+        "Divide by the number of friends: [shared / b].",
+        "Each friend gets {result} {fruits}.",
+        a=SOME,
+        b=FEW,
+        c=SOME,
+        total="a + b * c",
+    ),
+    story(
+        "two-kinds-of-groups",
+        "A <restaurant|cafe|canteen> has {a} tables with {b} chairs each and {c} tables with {d} chairs each. "
+        "How many chairs does it have?",
+        "The small tables have [small = a * b] chairs.",
+        "The large tables have [large = c * d] chairs.",
+        "Add them: [small + large].",
+        "It has {result} chairs.",
+        a=SOME,
+        b=range(2, 5),
+        c=FEW,
+        d=(6, 8, 10),
+    ),
+    story(
+        "nested-groups",
+        "A {place} has {a} {outers}. Each {outer} has {b} {inners}, and each {inner} has {c} {objects}. "
+        "How many {objects} are there in all?",
+        "There are [count = a * b] {inners}.",
+        "Multiply by the {objects} for each {inner}: [count * c].",
+        "There are {result} {objects} in all.",
+        a=FEW,
+        b=range(3, 9),
+        c=range(4, 13),
+        scene=table(
+            "place/outer/outers/inner/inners/objects",
+            "library/bookcase/bookcases/shelf/shelves/books, school/floor/floors/room/rooms/desks, "
+            "nursery/greenhouse/greenhouses/bench/benches/plants, bakery/rack/racks/tray/trays/loaves",
+        ),
+    ),
+    story(
+        "repack",
+        "{name} empties {a} {boxes} of {b} {things} each and sorts them into piles of {c}. "
+        "How many piles does {he} make?",
+        "{He} has [total = a * b] {things}.",
+        "Divide by the size of a pile: [total / c].",
+        "{name} makes {result} piles.",
+        a=FEW,
+        b=(12, 18, 20, 24, 30),
+        c=range(4, 11),
+    ),
+    story(
+        "days-to-finish",
+        "{name} has to {do} {total} {units} and has finished {a}. "
+        "If {he} does {b} a day, how many more days will it take?",
+        "There are [left = total - a] {units} to go.",
+        "Divide by the number per day: [left / b].",
+        "It will take {result} more days.",
+        a=DOZENS,
+        b=range(4, 13),
+        c=FEW,
+        total="a + b * c",
+        scene=table("do/units", "grade/essays, paint/fence posts, wrap/gifts, write/invitations, scan/documents"),
+    ),
+    story(
+        "legs",
+        "A <farmer|neighbor|petting zoo> keeps {a} {biped} and {b} {quadruped}. "
+        "How many legs do the animals have <in all|together>?",
+        "The {biped} have [two = a * 2] legs.",
+        "The {quadruped} have [four = b * 4] legs.",
+        "Add them: [two + four].",
+        "The animals have {result} legs.",
+        a=SOME,
+        b=SOME,
+        biped=words("hens, ducks, geese, turkeys"),
+        quadruped=words("cows, goats, pigs, sheep"),
+    ),
+    story(
+        "ignore-price",
+        "Each {box} of {treats} costs ${extra} and holds {a} {treats}. How many {treats} are in {b} {boxes}?",
+        "The price is not needed to count the {treats}.",
+        "Multiply the {boxes} by the {treats} in each: [b * a].",
+        "There are {result} {treats}.",
+        a=range(6, 25),
+        b=FEW,
+        extra=range(5, 15),
+    ),
+    story(
+        "ignore-helpers",
+        "At a workshop with {extra} teachers, {total} {supplies} are divided equally among {a} {people}. "
+        "How many {supplies} does each of the {people} get?",
+        "The teachers get none, so their number does not matter.",
+        "Divide the {supplies} by the {people}: [total / a].",
+        "Each gets {result} {supplies}.",
+        a=range(8, 25),
+        b=FEW,
+        total="a * b",
+        extra=range(2, 6),
+    ),
+    story(
+        "compare-groups",
+        "{name} fills {a} pages of an album with {b} {cards} each. {friend} has {c} {cards}. "
+        "How many more {cards} does {name} have than {friend}?",
+        "{name} has [total = a * b] {cards}.",
+        "The difference is [total - c].",
+        "{name} has {result} more {cards}.",
+        a=range(6, 15),
+        b=range(6, 13),
+        c=range(12, 35),
+        cards=words("stamps, photos, stickers, postcards"),
+    ),
+    story(
+        "half-then-more",
+        "A <shop|stall|bakery> made {total} {treats}. It sold half of them before noon and {b} more after noon. "
+        "How many {treats} were not sold?",
+        "Half of the {treats} is [half = total / 2], so {half} were left at noon.",
+        "Subtract the later sales: [half - b].",
+        "So {result} {treats} were not sold.",
+        total=range(44, 160, 2),
+        b=SOME,
+    ),
+    story(
+        "scale-recipe",
+        "It takes {used} {units} to make {a} {products}. How many {units} does it take to make {b} {products}?",
+        "One of the {products} takes [each = used / a] {units}.",
+        "For {b} of them, multiply: [each * b].",
+        "It takes {result} {units}.",
+        a=range(2, 6),
+        b=range(6, 15),
+        c=range(2, 7),
+        used="a * c",
+        scene=table(
+            "units/products",
+            "eggs/cakes, planks/benches, buttons/shirts, balls of yarn/scarves, lemons/pies, screws/shelves",
+        ),
+    ),
+    story(
+        "twice-plus",
+        "{friend} <scored|earned> {a} points in a <contest|tournament>. {name} got {b} more than twice that number. "
+        "How many points did {name} get?",
+        "Twice {a} is [double = 2 * a].",
+        "Add the extra points: [double + b].",
+        "{name} got {result} points.",
+        a=DOZENS,
+        b=SOME,
+    ),
+]
