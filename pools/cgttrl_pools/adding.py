@@ -83,7 +83,7 @@ TEMPLATES = [
         "A farm has {a} {animals}. The farm next door has {b} fewer. "
         "How many {animals} do the two farms have <together|in all>?",
         "The farm next door has [second = a - b] {animals}.",
-        "Both farms have [a + second].",
+        "Add the two farms: [a + second].",
         "The two farms have {result} {animals}.",
         a=DOZENS,
         b=SOME,

@@ -1,7 +1,7 @@
 """Everyday problems about ages."""
 
 from cgttrl_pools.stories import story
-from cgttrl_pools.words import FEW
+from cgttrl_pools.words import FEW, words
 
 YOUNG = range(10, 19)
 
@@ -27,10 +27,11 @@ TEMPLATES = [
         b=range(2, 8),
     ),
     story(
-        "age-at-birth",
-        "{name} is {a} and {his} <mother|father|aunt|uncle> is {b}. How many years older than {name} is that relative?",
+        "age-gap",
+        "{name} is {a} and {his} {relative} is {b}. How many years older than {name} is {his} {relative}?",
         "Subtract the younger age from the older one: [b - a].",
-        "The relative is {result} years older.",
+        "{His} {relative} is {result} years older.",
+        relative=words("mother, father, aunt, uncle"),
         a=YOUNG,
         b=range(38, 56),
     ),

@@ -3,7 +3,6 @@
 import ast
 import operator
 from collections.abc import Callable
-from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 
@@ -44,7 +43,8 @@ def whole(value: Number) -> str:
 def decimal(value: Number) -> str:
     if 100 % value.denominator:
         raise Unsuitable
-    return str(Decimal(value.numerator) / value.denominator)
+    units, hundredths = divmod(int(value * 100), 100)
+    return f"{units}.{hundredths:02}".rstrip("0").rstrip(".")
 
 
 def money(value: Number) -> str:

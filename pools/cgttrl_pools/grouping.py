@@ -47,10 +47,10 @@ TEMPLATES = [
     ),
     story(
         "times-as-many-reversed",
-        "{name} <baked|sold|decorated> {total} {treats}, which is {b} times as many as {friend} did. "
-        "How many {treats} was that for {friend}?",
+        "{name} baked {total} {treats}, which is {b} times as many as {friend} did. "
+        "How many {treats} did {friend} bake?",
         "{friend} has the smaller amount, so divide: [total / b].",
-        "For {friend} it was {result} {treats}.",
+        "{friend} baked {result} {treats}.",
         a=SOME,
         b=range(3, 7),
         total="a * b",
@@ -98,7 +98,7 @@ TEMPLATES = [
     ),
     story(
         "left-over",
-        "{name} packs {a} {treats} into {boxes} of {b}. "
+        "{name} puts {a} {treats} into {boxes} of {b}. "
         "How many {treats} are left over after {he} fills as many {boxes} as {he} can?",
         "Find the number of full {boxes}: [full = a // b].",
         "They hold [packed = full * b] {treats}.",

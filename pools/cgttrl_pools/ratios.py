@@ -33,7 +33,7 @@ TEMPLATES = [
         "whole-from-fraction",
         "A <tank|barrel|trough> holds {part} liters when it is {top}/{bottom} full. "
         "How many liters does it hold when full?",
-        "One of its {bottom} equal parts holds [one = part / top] liters.",
+        "{top} of its {bottom} equal parts are full, so one part holds [one = part / top] liters.",
         "All the parts hold [one * bottom].",
         "It holds {result} liters when full.",
         share=FRACTIONS,
@@ -44,7 +44,8 @@ TEMPLATES = [
         "add-fractions",
         "{name} <painted|cleaned|repaired> {a} of a fence on {day} and {b} of it on {weekend_day}. "
         "What fraction of the fence is done?",
-        "Both fractions can be written over [common = m * n].",
+        "A common denominator is [common = m * n].",
+        "Over {common}, the parts are {n}/{common} and {scaled}/{common}.",
         "Add the two parts: [a + b].",
         "So {result} of the fence is done.",
         m=(2, 3, 4),
@@ -52,6 +53,7 @@ TEMPLATES = [
         k=(1, 2),
         a="1 / m",
         b="k / n",
+        scaled="k * m",
         notation=fraction,
     ),
     story(
