@@ -19,7 +19,7 @@ _SHORTEST_QUOTATION = 5  # fewer units than this turn up inside other questions 
 _LONGEST_ALIGNMENT = 600  # aligning takes quadratic time
 
 _SIGN = r"(?:(?<![a-z\d)])(?<![\d)] )(?<!\b[a-z] )-)?"  # not a hyphen or a subtraction, however it is spaced
-_NUMBER = rf"{_SIGN}(?:(?:\d{{1,3}}(?:,\d{{2,3}})*,\d{{3}}(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
+_NUMBER = rf"{_SIGN}(?:(?:\d{{1,3}}(?:,\d{{2,3}}){{0,9}},\d{{3}}(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
 _NUMBER_WORDS = {
     word: str(value)
     for value, word in enumerate(
