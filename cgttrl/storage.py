@@ -1,7 +1,11 @@
-"""Where cgttrl keeps its files, and how it replaces one without risking the old."""
+"""Where cgttrl keeps its files, and how it writes them without risking what is there."""
 
+import json
 import os
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -28,3 +32,28 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def json_lines(rows: Iterable[Any]) -> bytes:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
+
+
+@dataclass(frozen=True)
+class Journal:
+    """A JSON-lines file that grows a row at a time, so that saving a step costs the same however many came before."""
+
+    path: Path
+
+    def read(self) -> list[Any]:
+        """The whole rows. A line that a crash cut short has no line end, and is left out."""
+        lines = self.path.read_bytes().split(b"\n")[:-1] if self.path.exists() else []
+        return [json.loads(line) for line in lines]
+
+    def reset(self, rows: Iterable[Any]) -> None:
+        write_atomically(self.path, json_lines(rows))
+
+    def append(self, row: Any) -> None:
+        with self.path.open("ab") as file:
+            file.write(json_lines([row]))
+            file.flush()
+            os.fsync(file.fileno())

@@ -1,0 +1,3 @@
+from cgttrl.cli import main
+
+main()

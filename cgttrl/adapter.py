@@ -1,0 +1,93 @@
+"""LoRA adapters as plain arrays in PEFT's layout, and as PEFT folders."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cgttrl.errors import InputError
+from cgttrl.storage import write_atomically
+
+# (outputs, inputs) of every linear layer that takes an adapter, by its name in transformers
+LayerShapes = Mapping[str, tuple[int, int]]
+
+_PREFIX = "base_model.model."
+_CONFIG_FILE = "adapter_config.json"
+_WEIGHTS_FILE = "adapter_model.safetensors"
+
+
+def tensor_names(layer: str) -> tuple[str, str]:
+    """PEFT's names for a layer's A, (rank, inputs), and B, (outputs, rank)."""
+    return f"{_PREFIX}{layer}.lora_A.weight", f"{_PREFIX}{layer}.lora_B.weight"
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """Adds `scale * B @ A` to each layer's weight."""
+
+    rank: int
+    alpha: float
+    tensors: Mapping[str, np.ndarray]
+
+    @property
+    def scale(self) -> float:
+        return self.alpha / self.rank
+
+    @classmethod
+    def fresh(cls, layers: LayerShapes, rank: int, seed: int) -> "Adapter":
+        """An adapter that changes nothing yet, drawn as PEFT draws it, and the same on every runtime."""
+        random = np.random.default_rng(seed)
+        tensors = {}
+        for layer, (outputs, inputs) in sorted(layers.items()):
+            name_a, name_b = tensor_names(layer)
+            tensors[name_a] = (random.uniform(-1, 1, (rank, inputs)) / np.sqrt(inputs)).astype(np.float32)
+            tensors[name_b] = np.zeros((outputs, rank), np.float32)
+        return cls(rank, 2.0 * rank, tensors)
+
+    def check_matches(self, layers: LayerShapes) -> None:
+        """Refuse an adapter that would load and then do nothing, or only part of its job."""
+        wanted = {}
+        for layer, (outputs, inputs) in layers.items():
+            name_a, name_b = tensor_names(layer)
+            wanted |= {name_a: (self.rank, inputs), name_b: (outputs, self.rank)}
+        remedy = "Use it with the model that it was trained on."
+        if unmatched := [name for name, tensor in self.tensors.items() if wanted.get(name) != tensor.shape]:
+            raise InputError(f"These adapter tensors match no layer of the model: {_some_of(unmatched)}. {remedy}")
+        if missing := wanted.keys() - self.tensors.keys():
+            raise InputError(f"The adapter lacks these tensors: {_some_of(missing)}. {remedy}")
+
+    def save(self, folder: Path, base_model: str) -> None:
+        from safetensors.numpy import save
+
+        config = {
+            "peft_type": "LORA",
+            "task_type": "CAUSAL_LM",
+            "base_model_name_or_path": base_model,
+            "r": self.rank,
+            "lora_alpha": self.alpha,
+            "target_modules": sorted({name.removeprefix(_PREFIX).rsplit(".", 2)[0] for name in self.tensors}),
+            "inference_mode": True,
+        }
+        folder.mkdir(exist_ok=True)
+        write_atomically(folder / _WEIGHTS_FILE, save(dict(self.tensors), metadata={"format": "pt"}))
+        write_atomically(folder / _CONFIG_FILE, json.dumps(config, indent=2).encode())
+
+    @classmethod
+    def load(cls, folder: Path) -> "Adapter":
+        from safetensors import SafetensorError
+        from safetensors.numpy import load
+
+        try:
+            config = json.loads((folder / _CONFIG_FILE).read_bytes())
+            return cls(config["r"], config["lora_alpha"], load((folder / _WEIGHTS_FILE).read_bytes()))
+        except (OSError, ValueError, KeyError, SafetensorError) as error:
+            raise InputError(
+                f"The adapter in {folder} cannot be read ({error}). Repeat the run's adapt command to write it again."
+            ) from error
+
+
+def _some_of(names: Iterable[str]) -> str:
+    names = sorted(names)
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

@@ -1,0 +1,44 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from cgttrl.cli import adapt, ask, doctor, grade, pool, pull
+from cgttrl.cli.output import note
+from cgttrl.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (adapt.adapt, ask.ask, grade.grade, pull.pull, doctor.doctor):
+    app.command()(command)
+app.add_typer(pool.app, name="pool")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("cgttrl"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Make a small language model better at your own questions, on your own device, without labels."""
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 when the input is at fault, 130 when interrupted, and 1 otherwise."""
+    try:
+        app(prog_name="cgttrl")
+    except (InputError, OSError, MemoryError) as error:
+        note(f"Error: {str(error) or 'out of memory. Close other programs, or choose a smaller model.'}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

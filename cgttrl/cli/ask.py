@@ -1,0 +1,46 @@
+"""`cgttrl ask`."""
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cgttrl.cli import options
+from cgttrl.cli.output import show, show_json
+from cgttrl.errors import InputError
+from cgttrl.settings import DEFAULT_MODEL
+
+
+def ask(
+    question: Annotated[str, Argument(help="The question, in quotes.")],
+    run: Annotated[Path | None, Option(help="Answer with this run's model, adapter and examples.")] = None,
+    model: Annotated[str | None, Option(help=f"A hub name or a folder.  [default: {DEFAULT_MODEL}]")] = None,
+    pool: options.Pool = None,
+    votes: Annotated[int, Option(help="Samples that vote; 1 is a single greedy response.")] = 1,
+    examples: options.Examples = None,
+    max_tokens: options.MaxTokens = None,
+    seed: options.Seed = None,
+    runtime: options.Runtime = "auto",
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Answer one question, with an adapted model or a stock one."""
+    from cgttrl.model import load
+    from cgttrl.run_folder import RunFolder
+
+    if run and model:
+        raise InputError("Give --run or --model, not both: a run knows its model.")
+    if run:
+        RunFolder(run.expanduser()).manifest()  # or a mistyped run would be looked for on the hub
+    name = run or model or DEFAULT_MODEL
+    loaded = load(name, pool=pool, runtime=runtime, device=device, precision=precision, download_bars=True)
+    ask_it = partial(loaded.ask, question, votes=votes, examples=examples, max_tokens=max_tokens, seed=seed)
+    if as_json:
+        show_json(asdict(ask_it()))
+        return
+    answer = ask_it(on_text=partial(show, end=""))
+    agreement = f" ({answer.agreement:.0%} of {votes} votes)" if votes > 1 else ""
+    show(f"\n\nAnswer: {answer.answer}{agreement}" if answer.answer else "\n\nNo finished response held an answer.")

@@ -1,0 +1,39 @@
+"""Calling the Hugging Face hub: quietly, and with errors that name a remedy."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from cgttrl.errors import InputError
+
+
+def hub_errors() -> tuple[type[Exception], ...]:
+    from huggingface_hub import errors
+
+    return errors.HTTPError, errors.EntryNotFoundError, errors.HFValidationError, errors.DryRunError, ConnectionError
+
+
+@contextmanager
+def hub_access(kind: str, name: str, *, progress_bars: bool = False) -> Iterator[None]:
+    """`kind` is "model" or "data set", and `name` is as the user typed it."""
+    from huggingface_hub import errors, utils
+
+    with ExitStack() as restore:
+        restore.callback(utils.logging.set_verbosity, utils.logging.get_verbosity())
+        utils.logging.set_verbosity(logging.ERROR)
+        if not (progress_bars or utils.are_progress_bars_disabled()):
+            restore.callback(utils.enable_progress_bars)
+            utils.disable_progress_bars()
+        try:
+            yield
+        except errors.GatedRepoError:
+            raise InputError(f"{name} is gated. Accept its terms on the hub, then run `hf auth login`.") from None
+        except (errors.RepositoryNotFoundError, errors.HFValidationError):
+            raise InputError(
+                f"The hub has no {kind} {name}. Check the name; if it is private, run `hf auth login`."
+            ) from None
+        except hub_errors() as error:
+            raise InputError(
+                f"The {kind} {name} is not on disk, and the hub did not give it ({type(error).__name__}). "
+                "Check the name, connect, and run `cgttrl pull` on it."
+            ) from error

@@ -1,0 +1,117 @@
+"""The one training loop: choose prompts, sample a group, score it, turn scores into advantages, update."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+from statistics import fmean
+from typing import Any, Protocol
+
+import numpy as np
+
+from cgttrl.objective import Batch, Objective
+from cgttrl.runtime import Completion, Optimizer, Prompt, Runtime, Sampling, ignore
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a method makes of one step's groups."""
+
+    batches: Sequence[Batch]  # one update each; a group that teaches nothing has none
+    diagnostics: dict[str, float]
+    record: Any  # JSON that the method wants kept with the checkpoint
+
+
+class Method(Protocol):
+    """The blanks in the loop. Nothing here may depend on the clock, or on where the run will stop."""
+
+    sampling: Sampling
+    objective: Objective
+    optimizer: Optimizer
+
+    def prompts(self, step: int) -> Sequence[Prompt]: ...
+
+    def teach(self, step: int, prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]) -> Lesson: ...
+
+
+@dataclass(frozen=True)
+class Step:
+    """One finished step. Every figure is for this step alone."""
+
+    step: int  # counts from 1
+    seconds: float
+    questions: int
+    sampled_tokens: int
+    trained_tokens: int
+    updates: int
+    diagnostics: dict[str, float]
+    record: Any = field(repr=False)
+
+    def metrics(self) -> dict[str, float]:
+        """The figures alone, in one flat row."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, int | float)} | self.diagnostics
+
+
+def steps(
+    runtime: Runtime, method: Method, done: int = 0, on_progress: Callable[[float], None] = ignore
+) -> Iterator[Step]:
+    """Yield the steps after the first `done`, for as long as the caller iterates.
+
+    `on_progress` is told often what share of the current step is finished. It may raise to abandon that step, and
+    the learner must then be restored from the last checkpoint.
+    """
+    for step in count(done + 1):
+        yield _take_step(runtime, method, step, on_progress)
+
+
+def _take_step(runtime: Runtime, method: Method, step: int, on_progress: Callable[[float], None]) -> Step:
+    start = time.perf_counter()
+    prompts = method.prompts(step)
+    samples = len(prompts) * method.sampling.group_size
+    # Sampling and learning each take about half of a step.
+    groups = runtime.sample(prompts, method.sampling, lambda _, ended: on_progress(ended / samples / 2))
+    sampling_seconds = time.perf_counter() - start
+
+    lesson = method.teach(step, prompts, groups)
+    norms, gaps = [], []
+    for index, batch in enumerate(lesson.batches):
+        share = (1 + index / len(lesson.batches)) / 2
+        if method.objective.kl_weight:
+            batch = _with_base_logprobs(runtime, batch, method.objective)
+        logprobs = runtime.accumulate(batch, method.objective, partial(on_progress, share))
+        norms.append(runtime.step(method.optimizer))
+        gaps.append(_logprob_gap(batch, logprobs))
+
+    completions = [completion for group in groups for completion in group]
+    diagnostics = {
+        "sampling_seconds": sampling_seconds,
+        "finished": fmean(completion.finished for completion in completions),
+        "entropy": -fmean(logprob for completion in completions for logprob in completion.logprobs),
+    }
+    if norms:
+        diagnostics |= {"gradient_norm": fmean(norms), "logprob_gap": fmean(gaps)}
+    return Step(
+        step=step,
+        seconds=time.perf_counter() - start,
+        questions=len(prompts),
+        sampled_tokens=sum(len(completion.tokens) for completion in completions),
+        trained_tokens=sum(batch.trained_tokens for batch in lesson.batches),
+        updates=len(norms),
+        diagnostics=lesson.diagnostics | diagnostics,
+        record=lesson.record,
+    )
+
+
+def _with_base_logprobs(runtime: Runtime, batch: Batch, objective: Objective) -> Batch:
+    completions = [rollout.tokens for rollout in batch.rollouts]
+    base = runtime.logprobs(batch.prompt, completions, objective.temperature, adapted=False)
+    rollouts = [replace(rollout, base_logprobs=row) for rollout, row in zip(batch.rollouts, base, strict=True)]
+    return replace(batch, rollouts=rollouts)
+
+
+def _logprob_gap(batch: Batch, logprobs: Sequence[np.ndarray]) -> float:
+    """How far the learner's log-probabilities are from the sampler's, for the average token."""
+    pairs = zip(batch.rollouts, logprobs, strict=True)
+    gaps = [abs(now - rollout.sampled_logprobs) for rollout, now in pairs if rollout.sampled_logprobs is not None]
+    return float(np.concatenate(gaps).mean()) if gaps else 0.0

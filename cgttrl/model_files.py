@@ -1,0 +1,104 @@
+"""Finding a model's files, in a folder or through the hub's cache. The network is used only for what is missing."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cgttrl.errors import InputError
+from cgttrl.hub import hub_access
+from cgttrl.runtime import ignore
+
+_SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
+_BYTES_PER_PARAMETER = {"float32": 4, None: 4}  # otherwise 2
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A model whose configuration and tokenizer are on disk. Its weights may not be, until `fetch_weights`."""
+
+    name: str  # a hub name, or an absolute path
+    revision: str
+    folder: Path
+
+    def fetch_weights(self, check_fits: Callable[[int], None] = ignore, *, progress_bars: bool = False) -> None:
+        """Have the weights on disk. `check_fits` gets the number of parameters before any download, and may raise."""
+        config = read_json(self.folder / "config.json")
+        width = _BYTES_PER_PARAMETER.get(config.get("dtype") or config.get("torch_dtype"), 2)
+        files = weight_files(self.folder)
+        if all(file.exists() for file in files):
+            check_fits(sum(file.stat().st_size for file in files) // width)
+            return
+        missing = next(file.name for file in files if not file.exists())
+        no_weights = InputError(f"The model {self.name} has no {missing}. Use a copy with its weights as safetensors.")
+        if self.folder == Path(self.name):
+            raise no_weights
+        from huggingface_hub import snapshot_download
+
+        download = partial(snapshot_download, self.name, revision=self.revision, allow_patterns=[f.name for f in files])
+        with hub_access("model", self.name):
+            size = sum(file.file_size for file in download(dry_run=True))
+        if not size:
+            raise no_weights
+        check_fits(size // width)
+        with hub_access("model", self.name, progress_bars=progress_bars):
+            download()
+
+
+def locate_model(name: str | os.PathLike[str], revision: str | None = None) -> ModelFiles:
+    """Find a model by folder or hub name. With `revision`, insist on that one."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        path = path.resolve()
+        files = ModelFiles(str(path), _fingerprint(path), path)
+    elif path.exists() or path.is_absolute() or str(name).startswith("."):
+        raise InputError(f"{name} is not a folder. Name a model's folder, or its hub name, such as owner/model.")
+    else:
+        folder = _small_files(str(name), revision)
+        files = ModelFiles(str(name), folder.name, folder)
+    if not (files.folder / "config.json").is_file():
+        raise InputError(f"{name} has no config.json. Name a model that transformers can load.")
+    if revision not in (None, files.revision):
+        raise InputError(f"The model in {name} has changed since this run adapted it. Restore it, or adapt again.")
+    return files
+
+
+def _small_files(name: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    download = partial(snapshot_download, name, revision=revision, allow_patterns=_SMALL_FILES, ignore_patterns="*/*")
+    with hub_access("model", name):
+        with suppress(FileNotFoundError):
+            return Path(download(local_files_only=True))
+        return Path(download())
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """Safetensors only: the other formats are pickles, which can run code."""
+    shards = read_json(folder / "model.safetensors.index.json").get("weight_map", {}).values()
+    return [folder / name for name in sorted(set(shards)) or ["model.safetensors"]]
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of a model's JSON files, or nothing if it has no such file."""
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Fetch the model again.") from error
+
+
+def _fingerprint(folder: Path) -> str:
+    """Tell one local model from another, by samples of its weights: hashing them whole would take seconds."""
+    digest = hashlib.sha256()
+    for path in filter(Path.exists, weight_files(folder)):
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            for part in range(256):
+                file.seek(size * part // 256)
+                digest.update(file.read(4096))
+    return digest.hexdigest()[:40]

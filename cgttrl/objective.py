@@ -1,0 +1,68 @@
+"""The GRPO objective, in NumPy, once for every runtime.
+
+A learner computes log-probabilities, asks `token_weights` for the loss's derivative at each, and differentiates
+`sum(weight * logp)`. So no runtime knows of clipping or KL.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+Tokens = Sequence[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objective:
+    temperature: float = 1.0
+    clip_low: float = 0.2
+    clip_high: float = 0.2
+    dual_clip: float = 3.0  # bounds the penalty on a bad token that has grown far more likely
+    kl_weight: float = 0.0  # pull toward the base model; needs each rollout's `base_logprobs`
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """A completion to learn from. The optional fields hold a value for each token."""
+
+    tokens: Tokens
+    advantage: float
+    sampled_logprobs: Sequence[float] | None = None  # None: it came from the policy as it is now
+    base_logprobs: np.ndarray | None = None
+    mask: Sequence[bool] | None = None  # None: every token counts
+
+
+@dataclass(frozen=True)
+class Batch:
+    prompt: Tokens
+    rollouts: Sequence[Rollout]
+
+    @property
+    def trained_tokens(self) -> int:
+        return sum(len(rollout.tokens) if rollout.mask is None else sum(rollout.mask) for rollout in self.rollouts)
+
+
+def group_advantages(rewards: Sequence[float]) -> list[float]:
+    """How far each reward is from its group's mean, in standard deviations."""
+    if len(set(rewards)) < 2:
+        return [0.0] * len(rewards)
+    values = np.asarray(rewards, dtype=np.float64)
+    return ((values - values.mean()) / (values.std(ddof=1) + 1e-6)).tolist()
+
+
+def token_weights(objective: Objective, batch: Batch, index: int, logprobs: np.ndarray) -> np.ndarray:
+    """The derivative of the batch's mean token loss by each log-probability of rollout `index`."""
+    rollout = batch.rollouts[index]
+    logprobs = logprobs.astype(np.float64)
+    ratio = np.exp(logprobs - (logprobs if rollout.sampled_logprobs is None else rollout.sampled_logprobs))
+    # Where a clip binds, the loss is flat.
+    if rollout.advantage >= 0:
+        free = ratio <= 1 + objective.clip_high
+    else:
+        free = (ratio >= 1 - objective.clip_low) & (ratio <= objective.dual_clip)
+    weights = np.where(free, -rollout.advantage * ratio, 0.0)
+    if objective.kl_weight:  # the estimator is e^d - d - 1, with d = base - now
+        weights += objective.kl_weight * (1 - np.exp(rollout.base_logprobs - logprobs))
+    if rollout.mask is not None:
+        weights *= rollout.mask
+    return (weights / max(batch.trained_tokens, 1)).astype(np.float32)

@@ -1,0 +1,73 @@
+"""From a question to the prompt that training and answering share, and from a completion to its answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cgttrl.answers import extract_answer
+from cgttrl.chat import Chat, Message
+from cgttrl.data import Example, Question
+from cgttrl.errors import InputError
+from cgttrl.retrieval import Pool
+from cgttrl.runtime import Completion, Sampling
+from cgttrl.settings import Settings
+
+INSTRUCTION = "Reason step by step, and put your final answer within \\boxed{}."
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One response, and the answer that it holds."""
+
+    response: str
+    answer: str | None
+
+
+def conversation(question: str, examples: Sequence[Example]) -> list[Message]:
+    """The examples, given closest first, as earlier turns that end with the closest; then the question."""
+    messages = []
+    for example in reversed(examples):
+        worked = f"{example.solution}\nThe answer is \\boxed{{{example.answer}}}.".lstrip()
+        messages += [{"role": "user", "content": example.question}, {"role": "assistant", "content": worked}]
+    messages.append({"role": "user", "content": question})
+    messages[0]["content"] = f"{INSTRUCTION}\n\n{messages[0]['content']}"
+    return messages
+
+
+@dataclass(frozen=True)
+class Prompter:
+    chat: Chat
+    pool: Pool
+    settings: Settings
+
+    def prompt(self, question: Question) -> list[int]:
+        """The question with as many of its examples as fit. The least similar go first, and they go whole."""
+        examples = [match.example for match in self.pool.search(question.text, self.settings.examples)]
+        while len(tokens := self.chat.encode(conversation(question.text, examples))) > self._room and examples:
+            examples.pop()
+        return tokens
+
+    def check_fits(self, question: Question) -> None:
+        length = len(self.chat.encode(conversation(question.text, [])))
+        if length > self._room:
+            raise InputError(
+                f"Question {question.id} is too long: its {length:,} tokens and a response of up to "
+                f"{self.settings.max_tokens:,} exceed the model's context of {self.chat.context_length:,}. "
+                "Shorten it, or lower max_tokens (--max-tokens)."
+            )
+
+    def sampling(self, votes: int) -> Sampling:
+        """A lone response is greedy."""
+        temperature = self.settings.temperature if votes > 1 else 0.0
+        return Sampling(
+            group_size=votes, max_tokens=self.settings.max_tokens, temperature=temperature, end_ids=self.chat.end_ids
+        )
+
+    def read(self, question: Question, completion: Completion) -> Reply:
+        response = self.chat.decode(completion.tokens)
+        if not completion.finished:  # its last number is a stray one
+            return Reply(response, None)
+        return Reply(response, extract_answer(response, question=question.text, thinking=self.chat.opens_thinking))
+
+    @property
+    def _room(self) -> int:
+        return self.chat.context_length - self.settings.max_tokens

@@ -1,0 +1,57 @@
+"""What callers get back: answers, progress and finished runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from cgttrl.answers import majority_vote
+from cgttrl.data import Question
+from cgttrl.loop import Step
+from cgttrl.prompts import Reply
+
+Stage = Literal["adapting", "answering"]
+Status = Literal["finished", "budget", "cancelled", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: str
+    question: str
+    answer: str | None  # None when no response held one
+    agreement: float  # the share of responses that gave this answer
+    response: str  # the first response that gave it
+
+    @classmethod
+    def elect(cls, question: Question, replies: Sequence[Reply], due: int) -> "Answer":
+        """Let the replies vote. Agreement is a share of the `due` replies, so that a lone one is weak evidence."""
+        vote = majority_vote([reply.answer for reply in replies])
+        winners = [reply for reply, won in zip(replies, vote.winners, strict=True) if won]
+        response = next((reply.response for reply in [*winners, *replies]), "")
+        return cls(question.id, question.text, vote.answer, len(winners) / due, response)
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: Stage
+    share: float  # of this stage, from 0 to 1
+    seconds_left: float | None  # of this stage; None until it can be told
+    agreement: float | None  # the last step's mean
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    status: Status
+    answers: Sequence[Answer]  # in the order of the questions
+    steps: Sequence[Step]  # with those from before a resume
+
+    def outcome(self) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            "steps": len(self.steps),
+            "updates": sum(step.updates for step in self.steps),
+            "seconds": sum(step.seconds for step in self.steps),
+            "questions": len(self.answers),
+            "answered": sum(answer.answer is not None for answer in self.answers),
+        }

@@ -1,0 +1,179 @@
+"""A run's folder: what identifies the run, its checkpoint, and its results."""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from cgttrl.adapter import Adapter
+from cgttrl.data import Question
+from cgttrl.errors import InputError
+from cgttrl.loop import Step
+from cgttrl.model_files import ModelFiles
+from cgttrl.retrieval import Pool
+from cgttrl.settings import Settings
+from cgttrl.storage import Journal, data_folder, json_lines, write_atomically
+
+FORMAT_VERSION = 1
+_LOCK = ".lock"
+
+Identity = dict[str, dict[str, Any]]
+
+
+def identify(model: ModelFiles, pool: Pool, questions: Sequence[Question], settings: Settings) -> Identity:
+    """All that must stay the same for a run to be resumed."""
+    return {
+        "model": {"name": model.name, "revision": model.revision},
+        "pool": {"fingerprint": pool.fingerprint},
+        "questions": {"fingerprint": _digest([asdict(question) for question in questions])},
+        "settings": asdict(settings),
+    }
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    adapter: Adapter
+    optimizer: Mapping[str, np.ndarray] = field(default_factory=dict)
+    steps: Sequence[Step] = ()
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.adapter = path / "adapter"
+        self.pool = path / "pool.npz"
+        self.answers = Journal(path / "answers.jsonl")
+        self.metrics = Journal(path / "metrics.jsonl")
+        self.report = path / "report.html"
+        self.greedy_replies = Journal(path / "checkpoint" / "greedy.jsonl")
+        self._manifest = path / "run.json"
+        self._state = path / "checkpoint" / "state.npz"
+        self._steps = Journal(path / "checkpoint" / "steps.jsonl")
+
+    @classmethod
+    def default(cls, identity: Identity) -> "RunFolder":
+        """The same command gets the same folder, and so resumes."""
+        return cls(data_folder() / "runs" / _digest(identity)[:12])
+
+    def exists(self) -> bool:
+        return self._manifest.is_file()
+
+    def manifest(self) -> dict[str, Any]:
+        try:
+            manifest = json.loads(self._manifest.read_bytes())
+            version = manifest["cgttrl_run_format"]
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(f"{self.path} is not a run: it has no run.json that cgttrl wrote.") from None
+        if version != FORMAT_VERSION:
+            raise InputError(f"{self.path} has run format {version}; this is format {FORMAT_VERSION}. Upgrade cgttrl.")
+        return manifest
+
+    def check_usable(self, identity: Identity) -> None:
+        """Refuse, without writing, a folder that holds anything but this very run."""
+        remedy = "Choose another folder with --out"
+        if not self.exists():
+            if self.path.exists() and not (self.path.is_dir() and all(map(_is_leftover, self.path.iterdir()))):
+                raise InputError(f"{self.path} is not empty and is not a run, so it was left alone. {remedy}.")
+            return
+        manifest = self.manifest()
+        changes = [
+            _describe_change(section, key, was, now)
+            for section, values in identity.items()
+            for key, now in values.items()
+            if (was := manifest[section].get(key)) != now
+        ]
+        if changes:
+            raise InputError(f"{self.path} holds a different run: {'; '.join(changes)}. {remedy}, or change it back.")
+
+    @contextmanager
+    def claim(self, identity: Identity, pool: Pool) -> Iterator[None]:
+        """Create the run if need be, and keep other processes out of it."""
+        self.check_usable(identity)
+        lock = filelock.FileLock(self.path / _LOCK)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self.path.chmod(0o700)  # it holds the user's questions
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise InputError(
+                f"Another process is adapting in {self.path}. Wait for it, or use another --out."
+            ) from None
+        except (PermissionError, NotADirectoryError) as error:
+            raise InputError(f"{self.path} cannot be written ({error.strerror}). Use another --out.") from None
+        try:
+            self.check_usable(identity)  # another process may have been here since
+            self.write_manifest(identity, {"status": "running"})
+            self._state.parent.mkdir(exist_ok=True)
+            if not self.pool.exists():
+                pool.save(self.pool)
+            yield
+        finally:
+            lock.release()
+
+    def write_manifest(self, identity: Identity, outcome: Mapping[str, Any]) -> None:
+        manifest = {"cgttrl_run_format": FORMAT_VERSION, **identity, "outcome": outcome}
+        write_atomically(self._manifest, json.dumps(manifest, indent=2).encode())
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Add a checkpoint's newest step. Replacing the state file is what commits it."""
+        self._steps.append(asdict(checkpoint.steps[-1]))
+        adapter, content = checkpoint.adapter, io.BytesIO()
+        arrays: dict[str, Any] = {f"adapter/{name}": tensor for name, tensor in adapter.tensors.items()}
+        arrays |= {f"optimizer/{name}": tensor for name, tensor in checkpoint.optimizer.items()}
+        np.savez(content, step=len(checkpoint.steps), rank=adapter.rank, alpha=adapter.alpha, **arrays)
+        write_atomically(self._state, content.getvalue())
+        self.metrics.append(checkpoint.steps[-1].metrics())
+        self._publish(adapter)
+
+    def restore(self, fresh: Adapter) -> Checkpoint:
+        """The last committed checkpoint, or the start. Whatever was written after it is undone."""
+        try:
+            checkpoint = self._read_checkpoint() if self._state.exists() else Checkpoint(fresh)
+        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(
+                f"The checkpoint in {self.path} is damaged ({error}), so the run cannot go on. Its adapter and "
+                "answers are untouched. Restore the checkpoint from a copy, or start again with another --out."
+            ) from error
+        self._steps.reset(map(asdict, checkpoint.steps))
+        self.metrics.reset(step.metrics() for step in checkpoint.steps)
+        self._publish(checkpoint.adapter)
+        return checkpoint
+
+    def _read_checkpoint(self) -> Checkpoint:
+        with self._state.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+
+            def section(prefix: str) -> dict[str, np.ndarray]:
+                return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+
+            steps = [Step(**row) for row in self._steps.read()[: int(arrays["step"])]]
+            if len(steps) < arrays["step"]:
+                raise ValueError("steps are missing from its log")
+            adapter = Adapter(int(arrays["rank"]), float(arrays["alpha"]), section("adapter/"))
+            return Checkpoint(adapter, section("optimizer/"), steps)
+
+    def _publish(self, adapter: Adapter) -> None:
+        adapter.save(self.adapter, base_model=self.manifest()["model"]["name"])
+
+
+def _describe_change(section: str, key: str, was: Any, now: Any) -> str:
+    if key == "fingerprint":
+        return f"the {section} changed"
+    name = key if section == "settings" else f"the {section}'s {key}"
+    return f"{name} was {was!r} and is now {now!r}"
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json_lines([value])).hexdigest()
+
+
+def _is_leftover(path: Path) -> bool:
+    """What a run leaves if it is killed before its run.json is in place."""
+    return path.name == _LOCK or path.match(".run.json.*.partial")

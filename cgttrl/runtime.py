@@ -1,0 +1,133 @@
+"""The seam between the methods and whatever runs the model.
+
+A runtime knows token ids and arrays, and nothing of questions, votes or rewards. Every log-probability that crosses
+the seam is taken after temperature, so it belongs to the distribution that was really sampled.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from cgttrl.adapter import Adapter, LayerShapes
+from cgttrl.errors import InputError
+from cgttrl.objective import Batch, Objective, Tokens
+
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: Tokens
+    seed: int = 0
+
+    def draws(self, sample: int, count: int) -> np.ndarray:
+        """The uniform numbers that choose one sample's tokens, however the samples are batched."""
+        return np.random.default_rng([self.seed, sample]).random(count, dtype=np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """How a group is drawn. The model's own generation settings play no part."""
+
+    group_size: int
+    max_tokens: int
+    temperature: float  # 0 is greedy, with log-probabilities at temperature 1
+    end_ids: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Completion:
+    tokens: Tokens  # with the end token, if it finished
+    logprobs: Sequence[float]
+    finished: bool  # False when the token limit cut it off
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizer:
+    """AdamW, after clipping the gradient's norm."""
+
+    learning_rate: float
+    weight_decay: float = 0.01
+    max_gradient_norm: float = 1.0
+
+
+# Told the newest token of every running sample, and how many samples have ended. Raising abandons the work.
+OnTokens = Callable[[Sequence[int], int], None]
+# Called often during a forward and backward pass. Raising abandons the work.
+Heartbeat = Callable[[], None]
+
+
+def ignore(*_: object) -> None:
+    """The listener for callers that have none."""
+
+
+class Sampler(Protocol):
+    description: str  # such as "torch, fast path, cpu, bfloat16"
+    layer_shapes: LayerShapes
+
+    def set_adapter(self, adapter: Adapter | None) -> None:
+        """Run with this adapter from now on, or with none. A learner also forgets its gradients and optimiser."""
+
+    def sample(
+        self, prompts: Sequence[Prompt], sampling: Sampling, on_tokens: OnTokens = ignore
+    ) -> list[list[Completion]]:
+        """Return a group of completions for each prompt."""
+
+
+class Learner(Protocol):
+    def logprobs(
+        self, prompt: Tokens, completions: Sequence[Tokens], temperature: float, *, adapted: bool = True
+    ) -> list[np.ndarray]:
+        """Return each completion's log-probabilities, token by token."""
+
+    def accumulate(self, batch: Batch, objective: Objective, heartbeat: Heartbeat = ignore) -> list[np.ndarray]:
+        """Add the gradient of `sum(token_weights(...) * logp)`, and return the log-probabilities that it used."""
+
+    def step(self, optimizer: Optimizer) -> float:
+        """Apply the accumulated gradient, clear it, and return its norm before clipping."""
+
+    def get_adapter(self) -> Adapter: ...
+
+    def get_optimizer_state(self) -> dict[str, np.ndarray]: ...
+
+    def set_optimizer_state(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+
+class Runtime(Sampler, Learner, Protocol):
+    """A model that can sample and learn."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardware:
+    """Where and how precisely a runtime computes. "auto" takes the fastest that the machine has."""
+
+    device: str = "auto"
+    precision: str = "auto"
+
+
+class Provider(Protocol):
+    """What a `cgttrl.runtimes` entry point names; a module will do."""
+
+    def describe(self) -> dict[str, str]:
+        """Facts for `cgttrl doctor`."""
+
+    def check_fits(self, parameters: int, hardware: Hardware) -> None:
+        """Raise InputError if a model of this size cannot be held."""
+
+    def load(self, folder: Path, hardware: Hardware) -> Runtime: ...
+
+
+def installed_runtimes() -> list[str]:
+    return sorted(entry_points(group="cgttrl.runtimes").names)
+
+
+def find_provider(name: str) -> Provider:
+    name = "torch" if name == "auto" else name
+    if name not in installed_runtimes():
+        raise InputError(f"There is no runtime named {name!r}. Choose from: auto, {', '.join(installed_runtimes())}.")
+    try:
+        return entry_points(group="cgttrl.runtimes")[name].load()
+    except ModuleNotFoundError as error:
+        raise InputError(f"The {name} runtime needs {error.name}. Install it: pip install {error.name}") from error

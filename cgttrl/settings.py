@@ -1,0 +1,86 @@
+"""What shapes an adaptation, the named recipes, and time budgets."""
+
+import math
+import re
+from dataclasses import dataclass, fields
+from typing import Any
+
+from cgttrl.errors import InputError
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_POOL = "starter"
+
+_PAPER = {"kl_weight": 0.001, "train_on_ties": True}
+RECIPES: dict[str, dict[str, Any]] = {"default": {}, "cg-ttrl": _PAPER, "ttrl": _PAPER | {"examples": 0}}
+
+_WHOLE_NUMBERS = {
+    "examples": (0, 64),
+    "votes": (2, 1024),
+    "train": (2, 1024),
+    "max_tokens": (1, 2**20),
+    "step_size": (1, 1024),
+    "rank": (1, 256),
+    "seed": (0, 2**63),
+}
+_NUMBERS = {"temperature": (0.01, 5.0), "learning_rate": (0.0, 1.0), "kl_weight": (0.0, 10.0)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Everything that a run's result depends on, besides its model, pool and questions."""
+
+    max_tokens: int  # its default depends on the model
+    recipe: str = "default"
+    examples: int = 3
+    votes: int = 16
+    train: int = 8  # the first of the votes
+    temperature: float = 0.7
+    learning_rate: float = 1e-4
+    rank: int = 8
+    step_size: int = 8  # questions sampled together, from one version of the adapter
+    kl_weight: float = 0.0
+    train_on_ties: bool = False  # a tie's winner is only the answer that was sampled first
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _WHOLE_NUMBERS.items():
+            check_whole_number(name, getattr(self, name), low, high)
+        for name, (least, most) in _NUMBERS.items():
+            value = getattr(self, name)
+            if not (isinstance(value, int | float) and least <= value <= most):
+                raise InputError(f"{name} is {value!r}; it must be a number from {least} to {most}.")
+        if self.train > self.votes:
+            raise InputError(f"train is {self.train}, but there are only {self.votes} votes to train on.")
+
+    @classmethod
+    def choose(cls, default_max_tokens: int, **chosen: Any) -> "Settings":
+        """A recipe's settings, overridden by those of `chosen` that are not None."""
+        names = [field.name for field in fields(cls)]
+        if unknown := sorted(chosen.keys() - names):
+            raise InputError(f"There is no setting named {unknown[0]!r}. Choose from: {', '.join(names)}.")
+        chosen = {name: value for name, value in chosen.items() if value is not None}
+        recipe = chosen.get("recipe", cls.recipe)
+        if recipe not in RECIPES:
+            raise InputError(f"There is no recipe named {recipe!r}. Choose from: {', '.join(RECIPES)}.")
+        if isinstance(chosen.get("votes"), int):
+            chosen.setdefault("train", min(cls.train, chosen["votes"]))
+        return cls(**{"max_tokens": default_max_tokens} | RECIPES[recipe] | chosen)
+
+
+def check_whole_number(name: str, value: object, low: int, high: int) -> None:
+    if not (isinstance(value, int) and low <= value <= high):
+        raise InputError(f"{name} is {value!r}; it must be a whole number from {low} to {high}.")
+
+
+def budget_seconds(budget: str | float | None) -> float:
+    """Read `90s`, `10m`, `1h30m` or a number of seconds. None is no limit."""
+    if budget is None:
+        return math.inf
+    number = r"(\d+(?:\.\d+)?)\s*"
+    parts = re.fullmatch(rf"(?:{number}h\s*)?(?:{number}m(?:in)?\s*)?(?:{number}s?)?", str(budget).strip().lower())
+    seconds = (
+        sum(float(part or 0) * unit for part, unit in zip(parts.groups(), (3600, 60, 1), strict=True)) if parts else 0
+    )
+    if not seconds:
+        raise InputError(f"budget is {budget!r}; it must be a time above zero, such as 90s, 10m or 1h30m.")
+    return seconds

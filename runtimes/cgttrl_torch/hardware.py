@@ -1,0 +1,82 @@
+"""Choosing a device and a precision, and telling what fits."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from cgttrl.errors import InputError
+from cgttrl.runtime import Hardware
+
+_PRECISIONS = {"bfloat16": torch.bfloat16, "float32": torch.float32}
+_WORKING_BYTES = 1.5e9  # what adapting needs beside the weights, for a small model
+
+
+def choose_device(hardware: Hardware) -> torch.device:
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    name = {"auto": present[0], "cuda": "cuda:0"}.get(hardware.device, hardware.device)
+    if name not in present:
+        raise InputError(f"This machine has no device {hardware.device!r}. Choose from: auto, {', '.join(present)}.")
+    return torch.device(name)
+
+
+def choose_dtype(hardware: Hardware, device: torch.device) -> torch.dtype:
+    if hardware.precision == "auto":
+        return torch.bfloat16 if _has_bfloat16(device) else torch.float32
+    if hardware.precision not in _PRECISIONS:
+        raise InputError(f"There is no precision {hardware.precision!r}. Choose from: auto, {', '.join(_PRECISIONS)}.")
+    return _PRECISIONS[hardware.precision]
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """In hardware: emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    if device.type == "mps":
+        return torch.backends.mps.is_macos_or_newer(14, 0)
+    return processor_has("avx512_bf16")
+
+
+def processor_has(feature: str) -> bool:
+    """Whether the processor has an AVX-512 extension, and torch has not been capped below it."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(torch.cpu.get_capabilities().get(feature))
+
+
+def total_memory(device: torch.device) -> int:
+    """Not the free memory: batch sizes follow from this, and a resumed run must get the same ones."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory()
+    with suppress(OSError, ValueError):  # a container's limit, if there is one
+        return min(int(Path("/sys/fs/cgroup/memory.max").read_text()), psutil.virtual_memory().total)
+    return psutil.virtual_memory().total
+
+
+def check_fits(parameters: int, hardware: Hardware) -> None:
+    device = choose_device(hardware)
+    dtype = choose_dtype(hardware, device)
+    needed, total = parameters * dtype.itemsize + _WORKING_BYTES, total_memory(device)
+    if needed > total:
+        cheaper = ", or --precision bfloat16" if dtype == torch.float32 else ""
+        raise InputError(
+            f"This model of {parameters / 1e9:.1f} billion parameters needs about {needed / 1e9:.1f} GB, and the "
+            f"{device.type} has {total / 1e9:.1f} GB. Choose a smaller model{cheaper}."
+        )
+
+
+def describe() -> dict[str, str]:
+    device = choose_device(Hardware())
+    dtype = choose_dtype(Hardware(), device)
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.cpu.get_capabilities().get("cpu_name")
+    largest = max(total_memory(device) - _WORKING_BYTES, 0) / dtype.itemsize
+    return {
+        "torch": torch.__version__,
+        "device": f"{device} ({name})",
+        "threads": str(torch.get_num_threads()),
+        "precision": str(dtype).removeprefix("torch."),
+        "memory": f"{total_memory(device) / 1e9:.1f} GB",
+        "largest model": f"about {largest / 1e9:.1f} billion parameters",
+    }

@@ -1,0 +1,86 @@
+"""What the plain and fast paths share: the adapter's parameters and their optimiser."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from cgttrl.adapter import Adapter, LayerShapes
+from cgttrl.runtime import Optimizer
+
+
+class TorchLearner:
+    """Every tensor of the adapter is a view of one flat vector, so that an update is a few large operations."""
+
+    def __init__(self, layer_shapes: LayerShapes, device: torch.device) -> None:
+        self.layer_shapes = layer_shapes
+        self.device = device
+        self.set_adapter(None)
+
+    def _attach(self, adapter: Adapter | None) -> None:
+        """Make the model compute with `self._tensors`, and add its gradients to `self._gradients`."""
+        raise NotImplementedError
+
+    def set_adapter(self, adapter: Adapter | None) -> None:
+        if adapter:
+            adapter.check_matches(self.layer_shapes)
+        arrays = dict(sorted(adapter.tensors.items())) if adapter else {}
+        flat = np.concatenate([array.ravel() for array in arrays.values()] or [[]], dtype=np.float32)
+        self._flat = torch.from_numpy(flat).to(self.device)
+        self._flat_gradient = torch.zeros_like(self._flat)
+
+        def by_name(vector: Tensor) -> dict[str, Tensor]:
+            parts = vector.split([array.size for array in arrays.values()])
+            return {name: parts[index].view(array.shape) for index, (name, array) in enumerate(arrays.items())}
+
+        self._tensors, self._gradients = by_name(self._flat), by_name(self._flat_gradient)
+        self._adapter = adapter and Adapter(adapter.rank, adapter.alpha, {})
+        self._adam: dict[str, Tensor] = {}
+        self._attach(adapter)
+
+    def get_adapter(self) -> Adapter:
+        if self._adapter is None:
+            raise RuntimeError("no adapter is set")
+        return Adapter(self._adapter.rank, self._adapter.alpha, _to_numpy(self._tensors))
+
+    def get_optimizer_state(self) -> dict[str, np.ndarray]:
+        """AdamW's moments are flat, in the order of the tensors' sorted names."""
+        return _to_numpy(self._adam)
+
+    def set_optimizer_state(self, state: Mapping[str, np.ndarray]) -> None:
+        self._adam = {name: torch.tensor(array) for name, array in state.items()}
+        self._adam |= {name: moment.to(self.device) for name, moment in self._adam.items() if name != "updates"}
+
+    def step(self, optimizer: Optimizer) -> float:
+        gradient = self._flat_gradient
+        norm = float(gradient.square().sum().sqrt())
+        if math.isfinite(norm):  # or one overflow would ruin the adapter for good
+            gradient *= min(1.0, optimizer.max_gradient_norm / (norm + 1e-6))
+            if not self._adam:
+                self._adam = {"mean": torch.zeros_like(gradient), "square": torch.zeros_like(gradient)}
+                self._adam["updates"] = torch.tensor(0.0)
+            adamw(
+                [self._flat],
+                [gradient],
+                exp_avgs=[self._adam["mean"]],
+                exp_avg_sqs=[self._adam["square"]],
+                max_exp_avg_sqs=[],
+                state_steps=[self._adam["updates"]],
+                foreach=False,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=optimizer.learning_rate,
+                weight_decay=optimizer.weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )
+        gradient.zero_()
+        return norm
+
+
+def _to_numpy(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.detach().to("cpu", copy=True).numpy() for name, tensor in tensors.items()}
