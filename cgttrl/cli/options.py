@@ -10,7 +10,7 @@ Pool = Annotated[
 ]
 Runtime = Annotated[str, Option(help="What runs the model: auto or torch.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Precision = Annotated[str, Option(help="auto, bfloat16 or float32.")]
+Precision = Annotated[str, Option(help="auto, bfloat16, float32, or int8 (faster on a processor, and less exact).")]
 Examples = Annotated[int | None, Option(help="Worked examples in each prompt.  [default: 3]")]
 MaxTokens = Annotated[int | None, Option(help="The longest response.  [default: 512; 8192 for thinking models]")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.  [default: 0]")]

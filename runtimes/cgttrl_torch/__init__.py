@@ -2,14 +2,32 @@
 
 from pathlib import Path
 
+import torch
+
+from cgttrl.errors import InputError
 from cgttrl.runtime import Hardware, Runtime
+from cgttrl_torch.fast.architecture import read_architecture
+from cgttrl_torch.fast.backend import Backend
+from cgttrl_torch.fast.runtime import FastRuntime
 from cgttrl_torch.hardware import check_fits, choose_device, choose_dtype, describe
 
 __all__ = ["check_fits", "describe", "load"]
 
 
 def load(folder: Path, hardware: Hardware) -> Runtime:
+    """The fastest way that this machine has to run this model. Each way imports only what it needs."""
+    device = choose_device(hardware)
+    dtype = choose_dtype(hardware, device)
+    architecture = read_architecture(folder)
+    if architecture and device.type == "cpu":
+        from cgttrl_torch.fast.cpu.backend import CpuBackend
+
+        if CpuBackend.supports(architecture, dtype):
+            return FastRuntime(folder, CpuBackend(architecture, dtype))
+    if dtype == torch.int8:
+        raise InputError("int8 needs a Llama-, Qwen2- or Qwen3-shaped model of the usual widths. Use precision auto.")
+    if architecture:
+        return FastRuntime(folder, Backend(architecture, device, dtype))
     from cgttrl_torch.plain import PlainRuntime
 
-    device = choose_device(hardware)
-    return PlainRuntime(folder, device, choose_dtype(hardware, device))
+    return PlainRuntime(folder, device, dtype)

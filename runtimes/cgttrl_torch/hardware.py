@@ -9,7 +9,7 @@ import torch
 from cgttrl.errors import InputError
 from cgttrl.runtime import Hardware
 
-_PRECISIONS = {"bfloat16": torch.bfloat16, "float32": torch.float32}
+_PRECISIONS = {"bfloat16": torch.bfloat16, "float32": torch.float32, "int8": torch.int8}
 _WORKING_BYTES = 1.5e9  # what adapting needs beside the weights, for a small model
 
 
@@ -24,24 +24,30 @@ def choose_device(hardware: Hardware) -> torch.device:
 
 def choose_dtype(hardware: Hardware, device: torch.device) -> torch.dtype:
     if hardware.precision == "auto":
-        return torch.bfloat16 if _has_bfloat16(device) else torch.float32
+        return torch.bfloat16 if has_bfloat16(device) else torch.float32
     if hardware.precision not in _PRECISIONS:
         raise InputError(f"There is no precision {hardware.precision!r}. Choose from: auto, {', '.join(_PRECISIONS)}.")
+    if hardware.precision == "int8" and not (device.type == "cpu" and has_int8()):
+        raise InputError("int8 needs the cpu device, and an x86 processor with VNNI. Use precision auto.")
     return _PRECISIONS[hardware.precision]
 
 
-def _has_bfloat16(device: torch.device) -> bool:
+def has_bfloat16(device: torch.device) -> bool:
     """In hardware: emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     if device.type == "mps":
         return torch.backends.mps.is_macos_or_newer(14, 0)
-    return processor_has("avx512_bf16")
+    # torch reports less than the processor has when ATEN_CPU_CAPABILITY caps it.
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu.get_capabilities().get(
+        "avx512_bf16", False
+    )
 
 
-def processor_has(feature: str) -> bool:
-    """Whether the processor has an AVX-512 extension, and torch has not been capped below it."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(torch.cpu.get_capabilities().get(feature))
+def has_int8() -> bool:
+    """Without VNNI, oneDNN's sums of bytes overflow."""
+    features = torch.cpu.get_capabilities()
+    return torch.backends.mkldnn.is_available() and any(features.get(name) for name in ("avx512_vnni", "avx_vnni"))
 
 
 def total_memory(device: torch.device) -> int:
@@ -55,10 +61,18 @@ def total_memory(device: torch.device) -> int:
     return psutil.virtual_memory().total
 
 
+def _bytes_per_parameter(dtype: torch.dtype) -> int:
+    return max(dtype.itemsize, 2)  # int8 keeps a copy for each direction
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def check_fits(parameters: int, hardware: Hardware) -> None:
     device = choose_device(hardware)
     dtype = choose_dtype(hardware, device)
-    needed, total = parameters * dtype.itemsize + _WORKING_BYTES, total_memory(device)
+    needed, total = parameters * _bytes_per_parameter(dtype) + _WORKING_BYTES, total_memory(device)
     if needed > total:
         cheaper = ", or --precision bfloat16" if dtype == torch.float32 else ""
         raise InputError(
@@ -71,12 +85,12 @@ def describe() -> dict[str, str]:
     device = choose_device(Hardware())
     dtype = choose_dtype(Hardware(), device)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.cpu.get_capabilities().get("cpu_name")
-    largest = max(total_memory(device) - _WORKING_BYTES, 0) / dtype.itemsize
+    largest = max(total_memory(device) - _WORKING_BYTES, 0) / _bytes_per_parameter(dtype)
     return {
         "torch": torch.__version__,
         "device": f"{device} ({name})",
         "threads": str(torch.get_num_threads()),
-        "precision": str(dtype).removeprefix("torch."),
+        "precision": dtype_name(dtype) + (" (int8 is available)" if device.type == "cpu" and has_int8() else ""),
         "memory": f"{total_memory(device) / 1e9:.1f} GB",
         "largest model": f"about {largest / 1e9:.1f} billion parameters",
     }

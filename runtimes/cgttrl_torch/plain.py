@@ -20,6 +20,7 @@ from cgttrl.adapter import Adapter
 from cgttrl.errors import InputError
 from cgttrl.objective import Batch, Objective, Tokens, token_weights
 from cgttrl.runtime import Completion, Heartbeat, OnTokens, Prompt, Sampling, ignore
+from cgttrl_torch.hardware import dtype_name
 from cgttrl_torch.learner import TorchLearner
 from cgttrl_torch.logits import choose_tokens, score_tokens
 
@@ -29,7 +30,7 @@ _SAMPLED_TOGETHER = 16
 
 class PlainRuntime(TorchLearner):
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
-        self.description = f"torch, plain path, {device}, {str(dtype).removeprefix('torch.')}"
+        self.description = f"torch, plain path, {device}, {dtype_name(dtype)}"
         self._model = _load_model(folder, dtype).to(device).eval()
         self._model.generation_config = transformers.GenerationConfig()  # or the model's own would bend the odds
         self._peft: Any = None

@@ -1,0 +1,79 @@
+"""The decoder's operations, on the kernels of this package."""
+
+from collections.abc import Callable, Sequence
+
+import numba
+import torch
+from torch import Tensor
+
+from cgttrl_torch.fast.architecture import Architecture
+from cgttrl_torch.fast.backend import Backend, Cache, CacheSize, Matrix, Tape
+from cgttrl_torch.fast.cpu.tape import StackTape
+from cgttrl_torch.fast.cpu import logits, rowwise
+from cgttrl_torch.fast.cpu.attention import Attention
+from cgttrl_torch.fast.cpu.cache import PagedCache
+from cgttrl_torch.fast.cpu.int8_matrix import Int8Matrix
+from cgttrl_torch.fast.cpu.woven_matrix import PANEL, WovenMatrix
+from cgttrl_torch.fast.cpu.emit import FEATURES
+from cgttrl_torch.hardware import dtype_name, has_bfloat16
+from cgttrl_torch.fast.cpu.pages import block_tokens, pages_for, plan_sequences
+
+_CPU = torch.device("cpu")
+
+
+def _multiplies_bfloat16() -> bool:
+    return has_bfloat16(_CPU) and "+avx512bf16" in FEATURES
+
+
+class CpuBackend(Backend):
+    choose_tokens = staticmethod(logits.choose_tokens)
+    score_tokens = staticmethod(logits.score_tokens)
+
+    def __init__(self, architecture: Architecture, dtype: torch.dtype) -> None:
+        self._int8 = dtype == torch.int8
+        between_matrices = torch.bfloat16 if _multiplies_bfloat16() else torch.float32
+        super().__init__(architecture, _CPU, between_matrices if self._int8 else dtype)
+        self.begin_work()
+        self.description = f"cpu kernels, {dtype_name(dtype)}"
+
+    @staticmethod
+    def supports(model: Architecture, dtype: torch.dtype) -> bool:
+        whole_panels = all(size % PANEL == 0 for size in (model.width, model.mlp_width, model.vocabulary))
+        return (
+            whole_panels and model.head_width in (64, 128, 256) and (dtype != torch.bfloat16 or _multiplies_bfloat16())
+        )
+
+    def begin_work(self) -> None:
+        """Give numba torch's number of threads. Where the two share an OpenMP pool, starting numba also resets torch's."""
+        threads = torch.get_num_threads()
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        torch.set_num_threads(threads)
+
+    def matrix(self, read: Callable[[], Tensor]) -> Matrix:
+        if self._int8:
+            return Int8Matrix(lambda: self._readable(read()))
+        return WovenMatrix.of(self._readable(read()))
+
+    def _readable(self, weight: Tensor) -> Tensor:
+        """bfloat16 weights stay so under float32 activations: the kernels widen them exactly, as they read them."""
+        return weight if weight.dtype == torch.bfloat16 else weight.to(self.dtype)
+
+    def normalize(self, hidden: Tensor) -> Tensor:
+        return rowwise.Normalize.apply(hidden, self.architecture.norm_eps, self.dtype)
+
+    def rotate(self, qkv: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
+        return rowwise.Rotate.apply(qkv, cos, sin, self.architecture.heads * self.architecture.head_width)
+
+    def gate(self, gate_and_up: Tensor) -> Tensor:
+        return rowwise.Gate.apply(gate_and_up)
+
+    def packed_attention(self, prefix: int, lengths: Sequence[int]) -> Callable[[Tensor, Tensor], Tensor]:
+        pages = range(pages_for(prefix + sum(lengths)))
+        plan = plan_sequences(pages, prefix, lengths, block_tokens(self.architecture))
+        return Attention(self.architecture, self.dtype, plan)
+
+    def tape(self) -> Tape:
+        return StackTape()
+
+    def cache(self, size: CacheSize) -> Cache:
+        return PagedCache(self.architecture, self.dtype, size)

@@ -1,0 +1,154 @@
+"""The matrix product that the weights and attention share, and the order in which its right operand is kept.
+
+That operand is *woven*: in bfloat16, each two rows are interleaved, because the processor multiplies pairs. In
+float32 it is in plain row order. `depth` is the number of rows that are woven together.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from cgttrl_torch.fast.cpu.emit import (
+    BF16,
+    FLOATS,
+    I32,
+    INTS,
+    LANES,
+    Pointer,
+    broadcast,
+    call_llvm,
+    emit_fma,
+    instruction,
+    lanes_of,
+    shuffle,
+    to_bfloat,
+    vector,
+)
+from cgttrl_torch.fast.cpu.simd import at, inline, load, routine
+
+TILE_ROWS = 6  # whose sums stay in registers
+SQUARE = 16  # the side of what `transpose_square` moves
+_INDEX = ir.IntType(64)
+
+
+@routine
+def multiply(c: Any, c_row: int, a: Any, a_row: int, a_step: int, b: Any, shape: Any, add: bool, coming: Any) -> None:
+    """`c = a @ b`, or `c += a @ b`, for a shape of (rows, inner, columns).
+
+    `c` is float32 and `b` is woven; `a_row` and `a_step` are a's strides. Meanwhile as many elements as `b` has are
+    fetched from `coming`, so that the next product does not wait for memory.
+    """
+    rows, inner, columns = shape
+    for column in range(0, columns, LANES):
+        for row in range(0, rows, TILE_ROWS):
+            ahead = at(coming, row // TILE_ROWS % 4 * inner * columns // 4)
+            tile = at(c, row * c_row + column), c_row, at(a, row * a_row), a_row, a_step
+            _multiply_tile(*tile, at(b, column * depth(b)), columns, min(rows - row, TILE_ROWS), inner, add, ahead)
+
+
+@inline
+def weave(matrix: Any, rows: int, width: int, woven: Any) -> None:
+    """Copy an even number of rows into woven order."""
+    for start in range(0, rows * width, 2 * width):
+        for i in range(0, width, LANES):
+            store_rows(at(woven, start), i, width, load(matrix, start + i), load(matrix, start + width + i))
+
+
+@instruction(types.intp, None)
+def depth(_: Any, pointer: Pointer) -> ir.Value:
+    return _INDEX(_depth(pointer))
+
+
+def _depth(pointer: Pointer) -> int:
+    return 32 // pointer.element.bitwidth
+
+
+@instruction(types.void, None, types.intp, types.intp, vector, vector)
+def store_rows(builder: Any, woven: Pointer, column: ir.Value, width: ir.Value, *rows: ir.Value) -> None:
+    """Store a vector of each of two rows, which are `width` long."""
+    if woven.element == types.float32:
+        for row, offset in zip(rows, (column, builder.add(column, width)), strict=True):
+            builder.store(row, woven.to(builder, offset, FLOATS), align=4)
+    else:
+        order = (lane + row * LANES for lane in range(LANES) for row in (0, 1))
+        pairs = shuffle(builder, to_bfloat(builder, rows[0]), to_bfloat(builder, rows[1]), order)
+        builder.store(pairs, woven.to(builder, builder.add(column, column), pairs.type), align=2)
+
+
+@instruction(types.void, None, None, types.intp)
+def transpose_square(builder: Any, target: Pointer, source: Pointer, width: ir.Value) -> None:
+    """Between two woven matrices whose rows are `width` long."""
+    pair = _depth(source)
+    line = lanes_of(ir.IntType(32 // pair), SQUARE * pair)
+    offsets = [builder.mul(width, _INDEX(row)) for row in range(0, SQUARE, pair)]
+    lines = [builder.load(source.to(builder, offset, line), align=2) for offset in offsets]
+    # The pieces that move whole are pair x pair. Interleaving the two halves of the lines, repeatedly, transposes them.
+    piece, half = pair * pair, len(lines) // 2
+    for _ in range(half.bit_length()):
+        lines = [
+            shuffle(
+                builder,
+                first,
+                second,
+                (
+                    side * line.count + (start + n) * piece + i
+                    for n in range(half)
+                    for side in (0, 1)
+                    for i in range(piece)
+                ),
+            )
+            for first, second in zip(lines[:half], lines[half:], strict=True)
+            for start in (0, half)
+        ]
+    within = [i - i % piece + i % pair * pair + i % piece // pair for i in range(line.count)]
+    for offset, moved in zip(offsets, lines, strict=True):
+        builder.store(shuffle(builder, moved, moved, within), target.to(builder, offset, line), align=2)
+
+
+@instruction(types.void, None, types.intp, None, types.intp, types.intp, None, *[types.intp] * 3, types.boolean, None)
+def _multiply_tile(builder: Any, *operands: Any) -> None:
+    """Up to TILE_ROWS rows by LANES columns, with a loop of its own for each number of rows."""
+    c, c_row, a, a_row, a_step, b, b_row, rows, inner, add, coming = operands
+    for count in range(1, TILE_ROWS + 1):
+        with builder.if_then(builder.icmp_signed("==", rows, _INDEX(count))):
+            targets = [c.to(builder, builder.mul(c_row, _INDEX(row)), FLOATS) for row in range(count)]
+            sums = [cgutils.alloca_once_value(builder, FLOATS(0.0)) for _ in targets]
+            with builder.if_then(add):
+                for target, row_sums in zip(targets, sums, strict=True):
+                    builder.store(builder.load(target, align=4), row_sums)
+            with cgutils.for_range_slice(builder, _INDEX(0), inner, _INDEX(_depth(b))) as (k, _):
+                _prefetch(builder, coming.to(builder, builder.mul(k, builder.lshr(b_row, _INDEX(2))), ir.IntType(8)))
+                words = builder.load(b.to(builder, builder.mul(k, b_row), FLOATS), align=2)
+                for row, row_sums in enumerate(sums):
+                    offset = builder.add(builder.mul(a_row, _INDEX(row)), builder.mul(k, a_step))
+                    factors = a.to(builder, offset, ir.FloatType())
+                    builder.store(_multiply_add(builder, builder.load(row_sums), factors, words, a, b), row_sums)
+            for target, row_sums in zip(targets, sums, strict=True):
+                builder.store(builder.load(row_sums), target, align=4)
+
+
+def _multiply_add(builder: Any, sums: ir.Value, factors: ir.Value, words: ir.Value, a: Pointer, b: Pointer) -> ir.Value:
+    """`words` has 32 bits for each column: one float32 of `b`, or two bfloat16."""
+    word = broadcast(builder, builder.load(factors, align=2))
+    if b.element == types.float32:
+        return emit_fma(builder, word, words, sums)
+    if a.element == types.float32:  # a bfloat16 is the high half of a float32
+        bits, next_word = builder.bitcast(words, INTS), broadcast(builder, builder.load(builder.gep(factors, [I32(1)])))
+        sums = emit_fma(builder, word, builder.bitcast(builder.shl(bits, INTS(16)), FLOATS), sums)
+        return emit_fma(builder, next_word, builder.bitcast(builder.and_(bits, INTS(-1 << 16)), FLOATS), sums)
+    registers = []
+    for start in range(0, LANES, 16):
+        so_far, *pairs = (shuffle(builder, whole, whole, range(start, start + 16)) for whole in (sums, word, words))
+        pairs = [builder.bitcast(pair, lanes_of(BF16, 32)) for pair in pairs]
+        registers.append(call_llvm(builder, "llvm.x86.avx512bf16.dpbf16ps.512", so_far.type, so_far, *pairs))
+    while len(registers) > 1:
+        first, second, *rest = registers
+        registers = [*rest, shuffle(builder, first, second, range(2 * first.type.count))]
+    return registers[0]
+
+
+def _prefetch(builder: Any, address: ir.Value) -> None:
+    """For reading data, into the second-level cache."""
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))

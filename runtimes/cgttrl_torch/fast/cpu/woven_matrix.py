@@ -1,0 +1,141 @@
+"""A frozen weight in floating point, held once, for both the forward and the backward pass.
+
+Libraries reach full speed only from a packed copy for each direction, which doubles the memory. Here the backward
+pass transposes each piece just before it uses it, at a few percent of the cost of the product.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from cgttrl_torch.fast.backend import LowRank
+from cgttrl_torch.fast.cpu.arrays import mapped_zeros, raw, scratch
+from cgttrl_torch.fast.cpu.products import SQUARE, depth, multiply, transpose_square
+from cgttrl_torch.fast.cpu.simd import LANES, at, inline, kernel, load, routine, splat, store
+
+PANEL = 64  # outputs that are woven together
+_STRETCH = 1024  # inputs multiplied at a time, so that their weights stay in the second-level cache
+
+
+@dataclass(frozen=True)
+class WovenMatrix:
+    panels: np.ndarray  # (outputs / PANEL, inputs, PANEL), each one woven
+    is_transposed: bool = False
+
+    @classmethod
+    def of(cls, weight: Tensor) -> "WovenMatrix":
+        panels = mapped_zeros(len(weight) // PANEL, weight.shape[1], PANEL, dtype=weight.dtype)
+        words = weight.view(torch.int32).unflatten(0, (-1, PANEL)).mT  # a word is what is woven together
+        panels.flatten(1).view(torch.int32).view(words.shape).copy_(words)
+        return cls(raw(panels))
+
+    @property
+    def transposed(self) -> "WovenMatrix":
+        return replace(self, is_transposed=not self.is_transposed)
+
+    def apply(self, x: Tensor, low_rank: LowRank | None, base: Tensor | None, dtype: torch.dtype) -> Tensor:
+        result = torch.empty(
+            len(x), self.panels.shape[1] if self.is_transposed else len(self.panels) * PANEL, dtype=dtype
+        )
+        terms = extra_terms(x, low_rank, base)
+        sums = panel_sums(x, terms)
+        turned = scratch(len(sums), _STRETCH * PANEL, dtype=self.panels.dtype)
+        _apply(raw(x), self.panels, self.is_transposed, terms, sums, turned, raw(result))
+        return result
+
+
+def extra_terms(x: Tensor, low_rank: LowRank | None, base: Tensor | None) -> tuple[np.ndarray, ...]:
+    """As `finish_panel` takes them. A term that is absent has no rows."""
+    narrow, wide = low_rank or (x[:0], x[:0])
+    return raw(narrow.float()), raw(wide), np.empty((0, 0), np.float32) if base is None else raw(base)
+
+
+def panel_sums(x: Tensor, terms: tuple[np.ndarray, ...]) -> np.ndarray:
+    """Each thread's room for a panel of the result, and after it for a panel of the low-rank term's factor."""
+    return scratch(torch.get_num_threads(), len(x) + len(terms[1]), PANEL, dtype=np.dtype(np.float32))
+
+
+@kernel
+def _apply(
+    x: np.ndarray,
+    panels: np.ndarray,
+    transposed: bool,
+    terms: Any,
+    sums: np.ndarray,
+    turned: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    for worker in prange(len(sums)):
+        _apply_share(
+            x, panels, transposed, terms, at(sums[worker], 0), at(turned[worker], 0), result, worker, len(sums)
+        )
+
+
+@routine
+def _apply_share(
+    x: np.ndarray,
+    panels: np.ndarray,
+    transposed: bool,
+    terms: Any,
+    sums: Any,
+    turned: Any,
+    result: np.ndarray,
+    worker: int,
+    workers: int,
+) -> None:
+    inputs = x.shape[1]
+    for panel, first, rows in share_of_panels(result, worker, workers):
+        for start in range(0, inputs, _STRETCH):
+            count = min(_STRETCH, inputs - start)
+            weights = at(panels, (panel * inputs + start) * PANEL)
+            coming = at(weights, count * PANEL)
+            if transposed:
+                _transpose(panels, start, count, panel, turned)
+                weights = coming = turned
+            multiply(
+                sums, PANEL, at(x, first * inputs + start), inputs, 1, weights, (rows, count, PANEL), start > 0, coming
+            )
+        finish_panel(sums, terms, result, panel, first, rows)
+
+
+@inline
+def share_of_panels(result: np.ndarray, worker: int, workers: int) -> list[tuple[int, int, int]]:
+    """A worker's even part of the result, as panels with the first row and number of rows in each."""
+    rows, size = len(result), result.size // PANEL
+    start, end = size * np.int64(worker) // workers, size * (np.int64(worker) + 1) // workers
+    return [
+        (panel, max(start - panel * rows, 0), min(end, (panel + 1) * rows) - max(start, panel * rows))
+        for panel in range(start // rows, -(-end // rows))
+    ]
+
+
+@inline
+def _transpose(panels: np.ndarray, start: int, count: int, panel: int, turned: Any) -> None:
+    """Part of one panel of the transposed weight: `count` outputs from `start`, by PANEL inputs."""
+    pair = depth(turned)
+    for output in range(0, count, PANEL):
+        source = at(panels, ((start + output) // PANEL * panels.shape[1] + panel * PANEL) * PANEL)
+        for i in range(0, PANEL, SQUARE):
+            for j in range(0, PANEL, SQUARE):
+                transpose_square(at(turned, (output + j) * PANEL + i * pair), at(source, i * PANEL + j * pair), PANEL)
+
+
+@routine
+def finish_panel(sums: Any, terms: Any, result: np.ndarray, panel: int, first: int, rows: int) -> None:
+    """Add the other terms to a panel's float32 sums, and round once."""
+    narrow, wide, base = terms
+    rank, width, column = len(wide), result.shape[1], panel * PANEL
+    if rank:
+        factors = at(sums, rows * PANEL)
+        for k in range(rank):
+            for i in range(0, PANEL, LANES):
+                store(factors, k * PANEL + i, load(at(wide, k * width + column), i))
+        multiply(sums, PANEL, at(narrow, first * rank), rank, 1, factors, (rows, rank, PANEL), True, factors)
+    for row in range(first, first + rows):
+        for i in range(0, PANEL, LANES):
+            offset = load(at(base, min(row, len(base) - 1) * width + column), i) if len(base) else splat(0.0)
+            store(at(result, row * width + column), i, load(sums, (row - first) * PANEL + i) + offset)

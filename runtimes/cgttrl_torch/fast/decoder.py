@@ -1,0 +1,82 @@
+"""The model itself, over a flat run of tokens. Who attends to whom is the caller's business."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from cgttrl.objective import Tokens
+from cgttrl_torch.fast.architecture import Weights
+from cgttrl_torch.fast.backend import Attend, Backend
+from cgttrl_torch.fast.linear import Linear
+
+
+def _gain(backend: Backend, weights: Weights, norm: str) -> Tensor:
+    weights.require(f"{norm}.weight", backend.architecture.width)
+    return weights.read(f"{norm}.weight").to(backend.device, backend.dtype, copy=True)
+
+
+class Layer:
+    def __init__(self, backend: Backend, weights: Weights, index: int) -> None:
+        self._backend, self._index = backend, index
+        model, name = backend.architecture, f"model.layers.{index}"
+        queries, keys = model.heads * model.head_width, model.kv_heads * model.head_width
+        qkv = {f"{name}.self_attn.{part}_proj": size for part, size in zip("qkv", (queries, keys, keys), strict=True)}
+        gate_and_up = {f"{name}.mlp.{part}_proj": model.mlp_width for part in ("gate", "up")}
+        self.qkv = Linear(backend, weights, model.width, qkv, _gain(backend, weights, f"{name}.input_layernorm").mul)
+        self.out = Linear(backend, weights, queries, {f"{name}.self_attn.o_proj": model.width})
+        mlp_gain = _gain(backend, weights, f"{name}.post_attention_layernorm")
+        self.gate_and_up = Linear(backend, weights, model.width, gate_and_up, mlp_gain.mul)
+        self.down = Linear(backend, weights, model.mlp_width, {f"{name}.mlp.down_proj": model.width}, backend.gate)
+        self._head_gains = None  # Qwen3 normalises each query and key head
+        if f"{name}.self_attn.q_norm.weight" in weights:
+            query_gain, key_gain = (weights.read(f"{name}.self_attn.{part}_norm.weight") for part in "qk")
+            gains = [query_gain] * model.heads + [key_gain] * model.kv_heads
+            self._head_gains = torch.stack(gains).to(backend.device, backend.dtype)
+
+    def __call__(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend) -> Tensor:
+        backend = self._backend
+        queries, kv = backend.rotate(self._normalize_heads(self.qkv(backend.normalize(hidden))), cos, sin)
+        hidden = self.out(attend(self._index, queries, kv), residual=hidden)
+        return self.down(self.gate_and_up(backend.normalize(hidden)), residual=hidden)
+
+    def _normalize_heads(self, qkv: Tensor) -> Tensor:
+        if self._head_gains is None:
+            return qkv
+        heads, width = self._head_gains.shape
+        normed, values = qkv.unflatten(1, (-1, width)).split(heads, dim=1)
+        normed = F.rms_norm(normed, (width,), eps=self._backend.architecture.norm_eps) * self._head_gains
+        return torch.cat([normed, values], dim=1).flatten(1)
+
+
+class Decoder:
+    def __init__(self, backend: Backend, weights: Weights) -> None:
+        self.backend, model = backend, backend.architecture
+        self.layers = [Layer(backend, weights, index) for index in range(model.layers)]
+        self.linears = [one for layer in self.layers for one in (layer.qkv, layer.out, layer.gate_and_up, layer.down)]
+        head = "model.embed_tokens" if model.tied_head and "lm_head.weight" not in weights else "lm_head"
+        self.head = Linear(backend, weights, model.width, {head: model.vocabulary}).matrix
+        self._final_gain = _gain(backend, weights, "model.norm")
+        weights.require("model.embed_tokens.weight", model.vocabulary, model.width)
+        self._embeddings = weights.read("model.embed_tokens.weight")  # stays mapped: few of its rows are ever read
+
+    def __call__(self, tokens: Tokens, positions: Sequence[int], attend: Attend, *, recompute: bool = False) -> Tensor:
+        """Normalised final states, (n, width). With `recompute`, a backward pass runs each layer again, to save memory."""
+        self.backend.begin_work()
+        model, device = self.backend.architecture, self.backend.device
+        angles = torch.tensor(positions, dtype=torch.float32)[:, None] * model.rope_frequencies
+        angles = torch.cat([-angles, angles], dim=1)
+        cos, sin = ((wave * model.rope_gain).to(device) for wave in (angles.cos(), angles.sin()))
+        hidden = self._embeddings[torch.tensor(tokens)].to(device, torch.float32)
+        hidden.requires_grad_(torch.is_grad_enabled())  # adapters gather their own gradients, unseen by autograd
+        for layer in self.layers:
+            if recompute:
+                hidden = checkpoint(layer, hidden, cos, sin, attend, use_reentrant=False, preserve_rng_state=False)
+            else:
+                hidden = layer(hidden, cos, sin, attend)
+        return self.backend.normalize(hidden) * self._final_gain
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self.head.apply(states, None, None, torch.float32)

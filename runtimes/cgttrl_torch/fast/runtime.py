@@ -1,0 +1,65 @@
+"""The fast path behind the runtime seam."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cgttrl.adapter import Adapter
+from cgttrl.objective import Batch, Objective, Tokens, token_weights
+from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Prompt, Sampling, ignore
+from cgttrl_torch.fast.architecture import Weights
+from cgttrl_torch.fast.backend import Backend
+from cgttrl_torch.fast.decoder import Decoder
+from cgttrl_torch.fast.sampling import sample
+from cgttrl_torch.fast.training import score_group
+from cgttrl_torch.learner import TorchLearner
+
+
+class FastRuntime(TorchLearner):
+    def __init__(self, folder: Path, backend: Backend) -> None:
+        self.description = f"torch, fast path, {backend.description}"
+        self.decoder = Decoder(backend, Weights(folder))
+        shapes = {name: shape for linear in self.decoder.linears for name, shape in linear.shapes.items()}
+        super().__init__(shapes, backend.device)
+
+    def _attach(self, adapter: Adapter | None) -> None:
+        for linear in self.decoder.linears:
+            if adapter:
+                linear.load_adapter(self._tensors, adapter.scale)
+            else:
+                linear.clear_adapter()
+
+    @torch.no_grad()
+    def sample(
+        self, prompts: Sequence[Prompt], sampling: Sampling, on_tokens: OnTokens = ignore
+    ) -> list[list[Completion]]:
+        return sample(self.decoder, prompts, sampling, on_tokens)
+
+    def logprobs(
+        self, prompt: Tokens, completions: Sequence[Tokens], temperature: float, *, adapted: bool = True
+    ) -> list[np.ndarray]:
+        if adapted:
+            return score_group(self.decoder, prompt, completions, temperature, None, ignore)
+        self._attach(None)
+        try:
+            return self.logprobs(prompt, completions, temperature)
+        finally:
+            self._attach(self._adapter)
+
+    def accumulate(self, batch: Batch, objective: Objective, heartbeat: Heartbeat = ignore) -> list[np.ndarray]:
+        if self._adapter is None:
+            raise RuntimeError("no adapter is set")
+        completions, weigh = [rollout.tokens for rollout in batch.rollouts], partial(token_weights, objective, batch)
+        scores = score_group(self.decoder, batch.prompt, completions, objective.temperature, weigh, heartbeat)
+        for linear in self.decoder.linears:
+            for name, gradient in linear.take_gradients(self._adapter.scale):
+                self._gradients[name] += gradient
+        return scores
+
+    def step(self, optimizer: Optimizer) -> float:
+        norm = super().step(optimizer)
+        self._attach(self._adapter)
+        return norm

@@ -1,0 +1,109 @@
+"""Log-probabilities and gradients of a group, with its prompt computed once.
+
+The prompt runs forward and keeps its graph. The completions then run forward and backward a few at a time, leaving
+gradients on the prompt's keys and values. Last, those flow back through the prompt. The sum is the usual gradient.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cgttrl.objective import Tokens
+from cgttrl.runtime import Heartbeat
+from cgttrl_torch.fast.decoder import Decoder
+
+Weigh = Callable[[int, np.ndarray], np.ndarray]  # a completion's index and log-probabilities -> its token weights
+
+_LOGITS_AT_ONCE = 2**23
+
+
+def score_group(
+    decoder: Decoder,
+    prompt: Tokens,
+    completions: Sequence[Tokens],
+    temperature: float,
+    weigh: Weigh | None,
+    heartbeat: Heartbeat,
+) -> list[np.ndarray]:
+    """Each completion's log-probabilities. With `weigh`, also backpropagate `sum(weight * logp)`."""
+    backend = decoder.backend
+    packs = list(_packs(completions, backend.tokens_at_once))
+    most_tokens = len(prompt) + max(sum(map(len, pack)) for pack in packs)
+    kept_bytes = most_tokens * backend.architecture.saved_values_per_token * backend.dtype.itemsize
+    recompute = weigh is not None and kept_bytes > backend.working_bytes
+    scores: list[np.ndarray] = []
+    tape = backend.tape()
+
+    with torch.set_grad_enabled(weigh is not None), tape():
+        prompt_kv = _keys_and_values(decoder, prompt[:-1], recompute)
+        shared_kv = [kv.detach().requires_grad_(weigh is not None) for kv in prompt_kv]
+        for pack in packs:
+            heartbeat()
+            with tape():
+                states = _final_states(decoder, prompt, shared_kv, pack, recompute)
+                logprobs, slopes = _score(decoder, states.detach(), pack, temperature, with_slopes=weigh is not None)
+                first = len(scores)
+                scores += logprobs
+                if weigh:
+                    weights = np.concatenate([weigh(index, scores[index]) for index in range(first, len(scores))])
+                    states.backward(torch.cat(slopes) * torch.from_numpy(weights).to(backend.device)[:, None])
+        if weigh and prompt_kv:
+            heartbeat()
+            torch.autograd.backward(prompt_kv, [kv.grad for kv in shared_kv])
+    return scores
+
+
+def _packs(completions: Sequence[Tokens], limit: int) -> Iterator[Sequence[Tokens]]:
+    start = total = 0
+    for index, tokens in enumerate(completions):
+        if total and total + len(tokens) > limit:
+            yield completions[start:index]
+            start, total = index, 0
+        total += len(tokens)
+    yield completions[start:]
+
+
+def _keys_and_values(decoder: Decoder, tokens: Tokens, recompute: bool) -> list[Tensor]:
+    kept: dict[int, Tensor] = {}
+    causal = decoder.backend.packed_attention(0, [len(tokens)])
+
+    def attend(layer: int, queries: Tensor, kv: Tensor) -> Tensor:
+        kept.setdefault(layer, kv)
+        return causal(queries, kv)
+
+    if tokens:
+        decoder(tokens, range(len(tokens)), attend, recompute=recompute)
+    return list(kept.values())
+
+
+def _final_states(
+    decoder: Decoder, prompt: Tokens, shared_kv: Sequence[Tensor], pack: Sequence[Tokens], recompute: bool
+) -> Tensor:
+    """The state that predicts each token of the pack. Every completion starts from the prompt's last token."""
+    prefix = len(prompt) - 1
+    attention = decoder.backend.packed_attention(prefix, [len(tokens) for tokens in pack])
+
+    def attend(layer: int, queries: Tensor, kv: Tensor) -> Tensor:
+        return attention(queries, torch.cat([shared_kv[layer], kv]) if prefix else kv)
+
+    inputs = [token for tokens in pack for token in (prompt[-1], *tokens[:-1])]
+    positions = [prefix + offset for tokens in pack for offset in range(len(tokens))]
+    return decoder(inputs, positions, attend, recompute=recompute)
+
+
+def _score(
+    decoder: Decoder, states: Tensor, pack: Sequence[Tokens], temperature: float, *, with_slopes: bool
+) -> tuple[list[np.ndarray], list[Tensor]]:
+    """The tokens' log-probabilities, and the derivative of each by its state. No logits outlive their chunk."""
+    backend = decoder.backend
+    rows = max(1, _LOGITS_AT_ONCE // backend.architecture.vocabulary)
+    targets = torch.tensor([token for tokens in pack for token in tokens], device=backend.device)
+    logprobs, slopes = [], []
+    for chunk, picked in zip(states.split(rows), targets.split(rows), strict=True):
+        logits = decoder.logits(chunk)
+        logprobs.append(backend.score_tokens(logits, temperature, picked))
+        if with_slopes:
+            slopes.append(decoder.head.transposed.apply(logits.to(backend.dtype), None, None, torch.float32))
+    return [part.numpy() for part in torch.cat(logprobs).cpu().split([len(tokens) for tokens in pack])], slopes
