@@ -40,6 +40,7 @@ class Adaptation:
         self._restore()
         if len(self.checkpoint.steps) > self._last_step:
             raise InputError(f"epochs is {self.epochs}, but this run has already gone further. It may only grow.")
+        self.folder.write_manifest(self.identity, {"status": "running"})
         try:
             status = self._train()
             self._answer_greedily()

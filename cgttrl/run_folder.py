@@ -110,7 +110,8 @@ class RunFolder:
             raise InputError(f"{self.path} cannot be written ({error.strerror}). Use another --out.") from None
         try:
             self.check_usable(identity)  # another process may have been here since
-            self.write_manifest(identity, {"status": "running"})
+            if not self.exists():
+                self.write_manifest(identity, {"status": "running"})
             self._state.parent.mkdir(exist_ok=True)
             if not self.pool.exists():
                 pool.save(self.pool)

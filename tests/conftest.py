@@ -1,3 +1,4 @@
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -21,3 +22,11 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """Gives the folder of a tiny random model, by its name in `tiny.ARCHITECTURES`."""
+    import tiny
+
+    return cache(lambda name="llama", **sizes: tiny.save_model(tmp_path_factory.mktemp(name), name, **sizes))

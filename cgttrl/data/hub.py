@@ -1,15 +1,14 @@
 """Data sets on the Hugging Face hub, named `hf:owner/name[:config][:split]`."""
 
 import json
-import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from cgttrl.data.hub_layout import Layout, find_layout, has_every_shard
 from cgttrl.errors import InputError
+from cgttrl.hub import hub_access, hub_errors
 from cgttrl.storage import cache_folder, write_atomically
 
 PREFIX = "hf:"
@@ -33,7 +32,7 @@ class _Listing:
 def pull_dataset(name: str) -> Path:
     """Fetch what `name` needs to serve offline, as a pool and as questions. Return the folder that holds it."""
     repository, choices = _parse(name)
-    with _hub_access(repository):
+    with hub_access("data set", PREFIX + repository):
         listing = _listing(repository, choices, _USUAL_SPLITS)
         splits = _choose_splits(listing, choices)
         for split in [split for split in _USUAL_SPLITS if split in splits] or splits:
@@ -44,7 +43,7 @@ def pull_dataset(name: str) -> Path:
 def dataset_files(name: str, usual_split: str) -> list[Path]:
     """The files of one split. The hub is asked only for what is not on disk."""
     repository, choices = _parse(name)
-    with _hub_access(repository):
+    with hub_access("data set", PREFIX + repository):
         listing = _listing(repository, choices, (usual_split,))
         splits = _choose_splits(listing, choices)
         if usual_split not in splits and len(splits) > 1:
@@ -99,7 +98,7 @@ def _listing(repository: str, choices: list[str], usual_splits: tuple[str, ...])
                 return local
     try:
         info = HfApi().dataset_info(repository, timeout=20)
-    except _hub_errors():
+    except hub_errors():
         if local and local.layout:
             return local
         raise
@@ -140,51 +139,5 @@ def _fetch(listing: _Listing, files: list[str]) -> list[Path]:
         raise InputError(f"Files of hf:{listing.repository} are missing. Connect, and run `cgttrl pull` on it.")
     for name in files:
         if not (listing.folder / name).is_file():
-            with _without_progress_bars():
-                hf_hub_download(listing.repository, name, repo_type="dataset", revision=listing.revision)
+            hf_hub_download(listing.repository, name, repo_type="dataset", revision=listing.revision)
     return [listing.folder / name for name in files]
-
-
-@contextmanager
-def _without_progress_bars() -> Iterator[None]:
-    from huggingface_hub import utils
-
-    had_bars = not utils.are_progress_bars_disabled()
-    if had_bars:
-        utils.disable_progress_bars()
-    try:
-        yield
-    finally:
-        if had_bars:
-            utils.enable_progress_bars()
-
-
-def _hub_errors() -> tuple[type[Exception], ...]:
-    from huggingface_hub import errors
-
-    return errors.HTTPError, errors.EntryNotFoundError, errors.HFValidationError, ConnectionError
-
-
-@contextmanager
-def _hub_access(repository: str) -> Iterator[None]:
-    """Keep the hub's warnings off the terminal, and give its errors a remedy."""
-    from huggingface_hub import errors
-    from huggingface_hub import logging as hub_logging
-
-    verbosity = hub_logging.get_verbosity()
-    hub_logging.set_verbosity(logging.ERROR)
-    try:
-        yield
-    except errors.GatedRepoError:
-        raise InputError(f"hf:{repository} is gated. Accept its terms on the hub, then run `hf auth login`.") from None
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise InputError(
-            f"The hub has no data set {repository}. Check the name; if it is private, run `hf auth login`."
-        ) from None
-    except _hub_errors() as error:
-        raise InputError(
-            f"The files of hf:{repository} are not on disk, and the hub did not give them ({type(error).__name__}). "
-            "Connect, and run `cgttrl pull` on it."
-        ) from error
-    finally:
-        hub_logging.set_verbosity(verbosity)

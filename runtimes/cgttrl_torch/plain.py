@@ -35,10 +35,13 @@ class PlainRuntime(TorchLearner):
         self._model.generation_config = transformers.GenerationConfig()  # or the model's own would bend the odds
         self._peft: Any = None
         head = self._model.get_output_embeddings()
+        # State-space layers use their output weights directly, so peft refuses to adapt those.
+        state_space = any("mixer" in type(module).__name__.lower() for module in self._model.modules())
         shapes = {
             name: (module.nf, module.nx) if isinstance(module, Conv1D) else (module.out_features, module.in_features)
             for name, module in self._model.named_modules()
             if isinstance(module, torch.nn.Linear | Conv1D) and module is not head
+            if not (state_space and name.endswith(".out_proj"))
         }
         super().__init__(shapes, device)
 
@@ -58,10 +61,14 @@ class PlainRuntime(TorchLearner):
         self, prompts: Sequence[Prompt], sampling: Sampling, on_tokens: OnTokens = ignore
     ) -> list[list[Completion]]:
         done: list[Completion] = []
+
+        def report(newest: Sequence[int], ended: int) -> None:
+            on_tokens(newest, len(done) + ended)
+
         for prompt in prompts:
             for first in range(0, sampling.group_size, _SAMPLED_TOGETHER):
                 samples = range(first, min(first + _SAMPLED_TOGETHER, sampling.group_size))
-                done += self._generate(prompt, samples, sampling, lambda new, ended: on_tokens(new, len(done) + ended))
+                done += self._generate(prompt, samples, sampling, report)
         return [done[start : start + sampling.group_size] for start in range(0, len(done), sampling.group_size)]
 
     def _generate(self, prompt: Prompt, samples: range, sampling: Sampling, on_tokens: OnTokens) -> list[Completion]:

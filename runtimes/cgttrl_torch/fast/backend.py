@@ -67,15 +67,28 @@ class Backend:
         self.dtype = dtype  # of activations; the residual stream is always float32
         self.description = f"{device}, {dtype_name(dtype)}"
         small = device.type == "cpu"
-        self.rows_at_once = 96 if small else 512
+        self.rows_at_once = 64 if small else 512
         self.tokens_at_once = 384 if small else 2048  # of completions, in one forward and backward pass
-        self.working_bytes = min(int(3.6e9), total_memory(device) // 4) if small else total_memory(device) // 4
+        self.memory_bytes = total_memory(device) // 4  # for the sampler's cache, or for the learner's activations
+        if small:  # a laptop has other things to hold
+            self.memory_bytes = min(self.memory_bytes, int(3.6e9))
 
     def begin_work(self) -> None:
         """Called on the thread that is about to compute."""
 
-    def matrix(self, read: Callable[[], Tensor]) -> Matrix:
-        return TorchMatrix(read().to(self.device, self.dtype))
+    def matrix(self, read: Callable[[], list[Tensor]]) -> Matrix:
+        """One matrix from several with the same inputs, which `read` maps from the disk."""
+        return TorchMatrix(torch.cat(read()).to(self.device, self.dtype))
+
+    @staticmethod
+    def project(x: Tensor, factor: Tensor) -> Tensor:
+        """Down to an adapter's rank: (n, rank)."""
+        return x @ factor.T
+
+    @staticmethod
+    def correlate(narrow: Tensor, x: Tensor) -> Tensor:
+        """The gradient of an adapter's factor: (rank, width)."""
+        return narrow.T @ x
 
     def normalize(self, hidden: Tensor) -> Tensor:
         """RMS norm without its gain, which the next linear layer applies."""
@@ -130,7 +143,7 @@ class TorchMatrix:
     def apply(self, x: Tensor, low_rank: LowRank | None, base: Tensor | None, dtype: torch.dtype) -> Tensor:
         product = F.linear(x, self.weight)
         if low_rank:
-            product.addmm_(low_rank[0], low_rank[1].to(x.dtype))
+            product.addmm_(low_rank[0], low_rank[1])
         return (product if base is None else base + product).to(dtype)
 
     @property

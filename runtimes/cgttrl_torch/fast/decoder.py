@@ -1,11 +1,11 @@
 """The model itself, over a flat run of tokens. Who attends to whom is the caller's business."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from cgttrl.objective import Tokens
 from cgttrl_torch.fast.architecture import Weights
@@ -25,22 +25,29 @@ class Layer:
         queries, keys = model.heads * model.head_width, model.kv_heads * model.head_width
         qkv = {f"{name}.self_attn.{part}_proj": size for part, size in zip("qkv", (queries, keys, keys), strict=True)}
         gate_and_up = {f"{name}.mlp.{part}_proj": model.mlp_width for part in ("gate", "up")}
-        self.qkv = Linear(backend, weights, model.width, qkv, _gain(backend, weights, f"{name}.input_layernorm").mul)
+        self.qkv = Linear(backend, weights, model.width, qkv)
         self.out = Linear(backend, weights, queries, {f"{name}.self_attn.o_proj": model.width})
-        mlp_gain = _gain(backend, weights, f"{name}.post_attention_layernorm")
-        self.gate_and_up = Linear(backend, weights, model.width, gate_and_up, mlp_gain.mul)
-        self.down = Linear(backend, weights, model.mlp_width, {f"{name}.mlp.down_proj": model.width}, backend.gate)
+        self.gate_and_up = Linear(backend, weights, model.width, gate_and_up)
+        self.down = Linear(backend, weights, model.mlp_width, {f"{name}.mlp.down_proj": model.width})
+        self._attention_gain = _gain(backend, weights, f"{name}.input_layernorm")
+        self._mlp_gain = _gain(backend, weights, f"{name}.post_attention_layernorm")
         self._head_gains = None  # Qwen3 normalises each query and key head
         if f"{name}.self_attn.q_norm.weight" in weights:
             query_gain, key_gain = (weights.read(f"{name}.self_attn.{part}_norm.weight") for part in "qk")
             gains = [query_gain] * model.heads + [key_gain] * model.kv_heads
             self._head_gains = torch.stack(gains).to(backend.device, backend.dtype)
 
-    def __call__(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend) -> Tensor:
-        backend = self._backend
-        queries, kv = backend.rotate(self._normalize_heads(self.qkv(backend.normalize(hidden))), cos, sin)
-        hidden = self.out(attend(self._index, queries, kv), residual=hidden)
-        return self.down(self.gate_and_up(backend.normalize(hidden)), residual=hidden)
+    def attention(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend) -> Tensor:
+        qkv = self.qkv(self._backend.normalize(hidden), self._attention_gain.mul)
+        queries, kv = self._backend.rotate(self._normalize_heads(qkv), cos, sin)
+        return self.out(attend(self._index, queries, kv), residual=hidden)
+
+    def mlp(self, hidden: Tensor, *, lean: bool) -> Tensor:
+        gate, normed = self._backend.gate, self._backend.normalize(hidden)
+        widen = partial(self.gate_and_up, prepare=self._mlp_gain.mul)
+        if lean:
+            return self.down(normed, lambda x: gate(widen(x)), residual=hidden)
+        return self.down(widen(normed), gate, residual=hidden)
 
     def _normalize_heads(self, qkv: Tensor) -> Tensor:
         if self._head_gains is None:
@@ -62,8 +69,15 @@ class Decoder:
         weights.require("model.embed_tokens.weight", model.vocabulary, model.width)
         self._embeddings = weights.read("model.embed_tokens.weight")  # stays mapped: few of its rows are ever read
 
-    def __call__(self, tokens: Tokens, positions: Sequence[int], attend: Attend, *, recompute: bool = False) -> Tensor:
-        """Normalised final states, (n, width). With `recompute`, a backward pass runs each layer again, to save memory."""
+    def __call__(self, tokens: Tokens, positions: Sequence[int], attend: Attend, *, lean: bool = False) -> Tensor:
+        """Final states, (n, width). If `lean`, a backward pass repeats the widest product, and so keeps under half."""
+        hidden = self.through_attention(tokens, positions, attend, lean=lean)
+        return self.backend.normalize(self.layers[-1].mlp(hidden, lean=lean)) * self._final_gain
+
+    def through_attention(
+        self, tokens: Tokens, positions: Sequence[int], attend: Attend, *, lean: bool = False
+    ) -> Tensor:
+        """Stop after the last layer's attention: a prompt is wanted only for its keys and values."""
         self.backend.begin_work()
         model, device = self.backend.architecture, self.backend.device
         angles = torch.tensor(positions, dtype=torch.float32)[:, None] * model.rope_frequencies
@@ -71,12 +85,9 @@ class Decoder:
         cos, sin = ((wave * model.rope_gain).to(device) for wave in (angles.cos(), angles.sin()))
         hidden = self._embeddings[torch.tensor(tokens)].to(device, torch.float32)
         hidden.requires_grad_(torch.is_grad_enabled())  # adapters gather their own gradients, unseen by autograd
-        for layer in self.layers:
-            if recompute:
-                hidden = checkpoint(layer, hidden, cos, sin, attend, use_reentrant=False, preserve_rng_state=False)
-            else:
-                hidden = layer(hidden, cos, sin, attend)
-        return self.backend.normalize(hidden) * self._final_gain
+        for layer in self.layers[:-1]:
+            hidden = layer.mlp(layer.attention(hidden, cos, sin, attend), lean=lean)
+        return self.layers[-1].attention(hidden, cos, sin, attend)
 
     def logits(self, states: Tensor) -> Tensor:
         return self.head.apply(states, None, None, torch.float32)

@@ -1,51 +1,50 @@
 """Frozen linear layers that share an input, fused into one matrix with their adapters."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 
 from cgttrl.adapter import tensor_names
 from cgttrl_torch.fast.architecture import Weights
 from cgttrl_torch.fast.backend import Backend
 
-
 Prepare = Callable[[Tensor], Tensor]
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Lora:
-    """The parts' adapters as one: `x @ down.T @ up`, with `up` block-diagonal. Also the form of their gradient."""
+    """The parts' adapters as one: `x @ down.T @ up`, with `up` block-diagonal."""
 
-    down: Tensor  # (parts * rank, inputs)
+    down: Tensor  # (parts * rank, inputs), with the scale
     up: Tensor  # (parts * rank, outputs)
+    scale: float
+    gradients: list[tuple[Tensor, Tensor]]  # of each part's A and B
 
 
 class Linear:
-    def __init__(
-        self, backend: Backend, weights: Weights, inputs: int, parts: Mapping[str, int], prepare: Prepare | None = None
-    ) -> None:
-        """`parts` gives each layer's outputs by name.
-
-        `prepare` is a cheap step that makes their input. The backward pass repeats it, rather than keep its result.
-        """
-        self.prepare = prepare or (lambda source: source)
+    def __init__(self, backend: Backend, weights: Weights, inputs: int, parts: Mapping[str, int]) -> None:
+        """`parts` gives each layer's outputs by name."""
         self.shapes = {name: (outputs, inputs) for name, outputs in parts.items()}
         for name, shape in self.shapes.items():
             weights.require(f"{name}.weight", *shape)
-        self.matrix = backend.matrix(lambda: torch.cat([weights.read(f"{name}.weight") for name in parts]))
-        self._dtype = backend.dtype
+        self.matrix = backend.matrix(lambda: [weights.read(f"{name}.weight") for name in parts])
+        self._backend, self._dtype = backend, backend.dtype
         biases = [weights.read(f"{name}.bias") for name in parts if f"{name}.bias" in weights]
         self._bias = torch.cat(biases)[None].to(backend.device, torch.float32) if biases else None
         self.clear_adapter()
 
-    def __call__(self, source: Tensor, residual: Tensor | None = None) -> Tensor:
-        """With a `residual`, the sum is in float32."""
+    def __call__(self, source: Tensor, prepare: Prepare = lambda x: x, residual: Tensor | None = None) -> Tensor:
+        """Apply to `prepare(source)`. The backward pass repeats `prepare`, and so keeps nothing of it.
+
+        With a `residual`, the sum is in float32.
+        """
         if torch.is_grad_enabled():
-            return _Differentiable.apply(self, source, residual)
-        return self.forward(self.prepare(source), residual)[0]
+            return _Differentiable.apply(self, prepare, source, residual)
+        return self.forward(prepare(source), residual)[0]
 
     def forward(self, x: Tensor, residual: Tensor | None) -> tuple[Tensor, Tensor | None]:
         base, dtype = self._bias, self._dtype
@@ -53,60 +52,47 @@ class Linear:
             base, dtype = residual if base is None else residual + base, torch.float32
         if self._lora is None:
             return self.matrix.apply(x, None, base, dtype), None
-        narrow = x @ self._lora.down.T
+        narrow = self._backend.project(x, self._lora.down)
         return self.matrix.apply(x, (narrow, self._lora.up), base, dtype), narrow
 
     def backward(self, slope: Tensor, x: Tensor, narrow: Tensor) -> Tensor:
         """Add to the adapter's gradient, and return the input's. The frozen weight needs none."""
         assert self._lora is not None
         slope = slope.to(self._dtype).contiguous()
-        narrow_slope = slope @ self._lora.up.T
-        down, up = narrow_slope.T @ x, narrow.T @ slope
-        if self._gradient is None:
-            self._gradient = _Lora(down.float(), up.float())
-        else:
-            self._gradient.down += down
-            self._gradient.up += up
+        narrow_slope = self._backend.project(slope, self._lora.up)
+        down, up = self._backend.correlate(narrow_slope, x), self._backend.correlate(narrow, slope)
+        row = column = 0
+        for of_a, of_b in self._lora.gradients:
+            outputs, rank = of_b.shape
+            of_a.add_(down[row : row + rank], alpha=self._lora.scale)
+            of_b.add_(up[row : row + rank, column : column + outputs].T)
+            row, column = row + rank, column + outputs
         return self.matrix.transposed.apply(slope, (narrow_slope, self._lora.down), None, self._dtype)
 
     def clear_adapter(self) -> None:
         self._lora: _Lora | None = None
-        self._gradient: _Lora | None = None
 
-    def load_adapter(self, tensors: Mapping[str, Tensor], scale: float) -> None:
+    def load_adapter(self, tensors: Mapping[str, Tensor], gradients: Mapping[str, Tensor], scale: float) -> None:
+        """Both are by PEFT's names. The tensors are copied, and the gradients are added to in place."""
         names = [tensor_names(name) for name in self.shapes]
         down = torch.cat([tensors[a] for a, _ in names]) * scale
         up = torch.block_diag(*(tensors[b].T for _, b in names))
-        self._lora, self._gradient = _Lora(down.to(self._dtype), up.to(self._dtype)), None
-
-    def take_gradients(self, scale: float) -> Iterator[tuple[str, Tensor]]:
-        """What `backward` has gathered, by PEFT's names and in its layout."""
-        gradient, self._gradient = self._gradient, None
-        if gradient is None:
-            return
-        downs = (gradient.down * scale).chunk(len(self.shapes))
-        ups = gradient.up.chunk(len(self.shapes))
-        start = 0
-        for (name, (outputs, _)), down, up in zip(self.shapes.items(), downs, ups, strict=True):
-            yield from zip(tensor_names(name), (down, up[:, start : start + outputs].T), strict=True)
-            start += outputs
+        targets = [(gradients[a], gradients[b]) for a, b in names]
+        self._lora = _Lora(down.to(self._dtype), up.to(self._dtype), scale, targets)
 
 
 class _Differentiable(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, linear: Linear, source: Tensor, residual: Tensor | None) -> Tensor:
-        y, narrow = linear.forward(linear.prepare(source), residual)
-        ctx.linear = linear
+    def forward(ctx: Any, linear: Linear, prepare: Prepare, source: Tensor, residual: Tensor | None) -> Tensor:
+        y, narrow = linear.forward(prepare(source), residual)
+        ctx.linear, ctx.prepare = linear, prepare
         ctx.save_for_backward(source, narrow)
         return y
 
     @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, Tensor | None]:
+    def backward(ctx: Any, slope: Tensor) -> tuple[None, None, Tensor, Tensor | None]:
         source, narrow = ctx.saved_tensors
-        with (
-            torch.enable_grad(),
-            torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach),
-        ):  # off the tape
-            x = ctx.linear.prepare(source := source.detach().requires_grad_())
+        with torch.enable_grad(), saved_tensors_hooks(Tensor.detach, Tensor.detach):  # too brief for the tape
+            x = ctx.prepare(source := source.detach().requires_grad_())
         [source_slope] = torch.autograd.grad(x, source, ctx.linear.backward(slope, x, narrow))
-        return None, source_slope, slope if ctx.needs_input_grad[2] else None
+        return None, None, source_slope, slope if ctx.needs_input_grad[3] else None

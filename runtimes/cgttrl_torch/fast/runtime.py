@@ -28,7 +28,7 @@ class FastRuntime(TorchLearner):
     def _attach(self, adapter: Adapter | None) -> None:
         for linear in self.decoder.linears:
             if adapter:
-                linear.load_adapter(self._tensors, adapter.scale)
+                linear.load_adapter(self._tensors, self._gradients, adapter.scale)
             else:
                 linear.clear_adapter()
 
@@ -53,11 +53,7 @@ class FastRuntime(TorchLearner):
         if self._adapter is None:
             raise RuntimeError("no adapter is set")
         completions, weigh = [rollout.tokens for rollout in batch.rollouts], partial(token_weights, objective, batch)
-        scores = score_group(self.decoder, batch.prompt, completions, objective.temperature, weigh, heartbeat)
-        for linear in self.decoder.linears:
-            for name, gradient in linear.take_gradients(self._adapter.scale):
-                self._gradients[name] += gradient
-        return scores
+        return score_group(self.decoder, batch.prompt, completions, objective.temperature, weigh, heartbeat)
 
     def step(self, optimizer: Optimizer) -> float:
         norm = super().step(optimizer)

@@ -43,7 +43,7 @@ def sample(
             prefix = drafts[0].prompt.tokens[:-1]
             attend = cache.prefill(free_places[0], len(prefix))
             if prefix:
-                decoder(prefix, range(len(prefix)), attend)
+                decoder.through_attention(prefix, range(len(prefix)), attend)
             for draft in drafts:
                 draft.draws = draft.prompt.draws(draft.sample, sampling.max_tokens)
                 running.append((free_places[0], draft))
@@ -73,7 +73,7 @@ def sample(
 
 def _cache_size(backend: Backend, prompts: Sequence[Prompt], sampling: Sampling) -> CacheSize:
     """As many whole groups as would fit if every sample ran to the limit; failing that, part of one group."""
-    slots = backend.working_bytes // (backend.architecture.kv_values_per_token * backend.dtype.itemsize)
+    slots = backend.memory_bytes // (backend.architecture.kv_values_per_token * backend.dtype.itemsize)
     prompt_tokens = max((len(prompt.tokens) for prompt in prompts), default=0)
     samples = max(1, min(sampling.group_size, backend.rows_at_once, (slots - prompt_tokens) // sampling.max_tokens))
     places = max(1, min(len(prompts), slots // (prompt_tokens + samples * sampling.max_tokens)))

@@ -16,7 +16,7 @@ from cgttrl_torch.fast.decoder import Decoder
 
 Weigh = Callable[[int, np.ndarray], np.ndarray]  # a completion's index and log-probabilities -> its token weights
 
-_LOGITS_AT_ONCE = 2**23
+_LOGITS_AT_ONCE = 2**22
 
 
 def score_group(
@@ -30,19 +30,19 @@ def score_group(
     """Each completion's log-probabilities. With `weigh`, also backpropagate `sum(weight * logp)`."""
     backend = decoder.backend
     packs = list(_packs(completions, backend.tokens_at_once))
-    most_tokens = len(prompt) + max(sum(map(len, pack)) for pack in packs)
-    kept_bytes = most_tokens * backend.architecture.saved_values_per_token * backend.dtype.itemsize
-    recompute = weigh is not None and kept_bytes > backend.working_bytes
+    token_bytes = backend.architecture.saved_values_per_token * backend.dtype.itemsize
+    lean_packs = max(sum(map(len, pack)) for pack in packs) * token_bytes > backend.memory_bytes // 2
+    lean_prompt = lean_packs or len(prompt) > backend.tokens_at_once  # it is kept throughout, but repeated only once
     scores: list[np.ndarray] = []
     tape = backend.tape()
 
     with torch.set_grad_enabled(weigh is not None), tape():
-        prompt_kv = _keys_and_values(decoder, prompt[:-1], recompute)
+        prompt_kv = _keys_and_values(decoder, prompt[:-1], lean_prompt)
         shared_kv = [kv.detach().requires_grad_(weigh is not None) for kv in prompt_kv]
         for pack in packs:
             heartbeat()
             with tape():
-                states = _final_states(decoder, prompt, shared_kv, pack, recompute)
+                states = _final_states(decoder, prompt, shared_kv, pack, lean_packs)
                 logprobs, slopes = _score(decoder, states.detach(), pack, temperature, with_slopes=weigh is not None)
                 first = len(scores)
                 scores += logprobs
@@ -65,21 +65,21 @@ def _packs(completions: Sequence[Tokens], limit: int) -> Iterator[Sequence[Token
     yield completions[start:]
 
 
-def _keys_and_values(decoder: Decoder, tokens: Tokens, recompute: bool) -> list[Tensor]:
-    kept: dict[int, Tensor] = {}
+def _keys_and_values(decoder: Decoder, tokens: Tokens, lean: bool) -> list[Tensor]:
+    kept: list[Tensor] = []
     causal = decoder.backend.packed_attention(0, [len(tokens)])
 
     def attend(layer: int, queries: Tensor, kv: Tensor) -> Tensor:
-        kept.setdefault(layer, kv)
+        kept.append(kv)
         return causal(queries, kv)
 
     if tokens:
-        decoder(tokens, range(len(tokens)), attend, recompute=recompute)
-    return list(kept.values())
+        decoder.through_attention(tokens, range(len(tokens)), attend, lean=lean)
+    return kept
 
 
 def _final_states(
-    decoder: Decoder, prompt: Tokens, shared_kv: Sequence[Tensor], pack: Sequence[Tokens], recompute: bool
+    decoder: Decoder, prompt: Tokens, shared_kv: Sequence[Tensor], pack: Sequence[Tokens], lean: bool
 ) -> Tensor:
     """The state that predicts each token of the pack. Every completion starts from the prompt's last token."""
     prefix = len(prompt) - 1
@@ -90,7 +90,7 @@ def _final_states(
 
     inputs = [token for tokens in pack for token in (prompt[-1], *tokens[:-1])]
     positions = [prefix + offset for tokens in pack for offset in range(len(tokens))]
-    return decoder(inputs, positions, attend, recompute=recompute)
+    return decoder(inputs, positions, attend, lean=lean)
 
 
 def _score(

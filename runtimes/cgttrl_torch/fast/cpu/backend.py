@@ -8,15 +8,16 @@ from torch import Tensor
 
 from cgttrl_torch.fast.architecture import Architecture
 from cgttrl_torch.fast.backend import Backend, Cache, CacheSize, Matrix, Tape
-from cgttrl_torch.fast.cpu.tape import StackTape
-from cgttrl_torch.fast.cpu import logits, rowwise
+from cgttrl_torch.fast.cpu import logits, low_rank, rowwise
 from cgttrl_torch.fast.cpu.attention import Attention
 from cgttrl_torch.fast.cpu.cache import PagedCache
-from cgttrl_torch.fast.cpu.int8_matrix import Int8Matrix
-from cgttrl_torch.fast.cpu.woven_matrix import PANEL, WovenMatrix
 from cgttrl_torch.fast.cpu.emit import FEATURES
-from cgttrl_torch.hardware import dtype_name, has_bfloat16
+from cgttrl_torch.fast.cpu.int8_matrix import Int8Matrix
 from cgttrl_torch.fast.cpu.pages import block_tokens, pages_for, plan_sequences
+from cgttrl_torch.fast.cpu.products import PANEL
+from cgttrl_torch.fast.cpu.tape import StackTape
+from cgttrl_torch.fast.cpu.woven_matrix import WovenMatrix
+from cgttrl_torch.hardware import dtype_name, has_bfloat16
 
 _CPU = torch.device("cpu")
 
@@ -28,6 +29,8 @@ def _multiplies_bfloat16() -> bool:
 class CpuBackend(Backend):
     choose_tokens = staticmethod(logits.choose_tokens)
     score_tokens = staticmethod(logits.score_tokens)
+    project = staticmethod(low_rank.project)
+    correlate = staticmethod(low_rank.correlate)
 
     def __init__(self, architecture: Architecture, dtype: torch.dtype) -> None:
         self._int8 = dtype == torch.int8
@@ -44,19 +47,17 @@ class CpuBackend(Backend):
         )
 
     def begin_work(self) -> None:
-        """Give numba torch's number of threads. Where the two share an OpenMP pool, starting numba also resets torch's."""
+        """Give numba torch's number of threads, which starting numba resets where the two share an OpenMP pool."""
         threads = torch.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
         torch.set_num_threads(threads)
 
-    def matrix(self, read: Callable[[], Tensor]) -> Matrix:
-        if self._int8:
-            return Int8Matrix(lambda: self._readable(read()))
-        return WovenMatrix.of(self._readable(read()))
+    def matrix(self, read: Callable[[], list[Tensor]]) -> Matrix:
+        def parts() -> list[Tensor]:
+            # bfloat16 weights stay so under float32 activations: the kernels widen them, exactly, as they read them.
+            return [part if part.dtype == torch.bfloat16 else part.to(self.dtype) for part in read()]
 
-    def _readable(self, weight: Tensor) -> Tensor:
-        """bfloat16 weights stay so under float32 activations: the kernels widen them exactly, as they read them."""
-        return weight if weight.dtype == torch.bfloat16 else weight.to(self.dtype)
+        return Int8Matrix(lambda: torch.cat(parts())) if self._int8 else WovenMatrix.of(parts())
 
     def normalize(self, hidden: Tensor) -> Tensor:
         return rowwise.Normalize.apply(hidden, self.architecture.norm_eps, self.dtype)

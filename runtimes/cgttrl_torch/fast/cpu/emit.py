@@ -59,9 +59,9 @@ class Pointer:
         return builder.bitcast(builder.gep(self.value, [offset]), kind.as_pointer())
 
 
-def call_llvm(builder: Any, name: str, returns: ir.Type, *values: ir.Value, **options: Any) -> ir.Value:
+def call_llvm(builder: Any, name: str, returns: ir.Type, *values: ir.Value) -> ir.Value:
     signature = ir.FunctionType(returns, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values, **options)
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
 
 def shuffle(builder: Any, first: ir.Value, second: ir.Value, order: Any) -> ir.Value:

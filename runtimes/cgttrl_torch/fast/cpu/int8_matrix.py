@@ -17,8 +17,9 @@ from torch import Tensor
 
 from cgttrl_torch.fast.backend import LowRank
 from cgttrl_torch.fast.cpu.arrays import raw
+from cgttrl_torch.fast.cpu.products import PANEL
 from cgttrl_torch.fast.cpu.simd import LANES, at, fma, hadamard, highest, inline, kernel, load, maximum, splat, store
-from cgttrl_torch.fast.cpu.woven_matrix import PANEL, extra_terms, finish_panel, panel_sums, share_of_panels
+from cgttrl_torch.fast.cpu.woven_matrix import extra_terms, finish_panel, panel_sums, share_of_panels
 
 _USUAL_ROWS = 128  # oneDNN chooses a layout for this many
 

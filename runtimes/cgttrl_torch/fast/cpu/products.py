@@ -26,8 +26,9 @@ from cgttrl_torch.fast.cpu.emit import (
     to_bfloat,
     vector,
 )
-from cgttrl_torch.fast.cpu.simd import at, inline, load, routine
+from cgttrl_torch.fast.cpu.simd import at, inline, load, routine, store
 
+PANEL = 64  # columns of a right operand that are kept together
 TILE_ROWS = 6  # whose sums stay in registers
 SQUARE = 16  # the side of what `transpose_square` moves
 _INDEX = ir.IntType(64)
@@ -56,6 +57,23 @@ def weave(matrix: Any, rows: int, width: int, woven: Any) -> None:
             store_rows(at(woven, start), i, width, load(matrix, start + i), load(matrix, start + width + i))
 
 
+@routine
+def weave_transposed(matrix: Any, stride: int, rows: int, count: int, panel: Any) -> None:
+    """Make up to PANEL rows, `count` elements of each, the columns of a woven panel. Any other column is arbitrary."""
+    for row in range(0, rows, SQUARE):
+        for start in range(0, count, SQUARE * depth(panel)):
+            target = at(panel, start * PANEL + row * depth(panel))
+            _transpose_words(target, at(matrix, row * stride + start), stride, rows - row)
+
+
+@inline
+def widen_panel(matrix: Any, stride: int, rows: int, panel: Any) -> None:
+    """Copy PANEL columns into float32, which needs no weaving."""
+    for row in range(rows):
+        for i in range(0, PANEL, LANES):
+            store(panel, row * PANEL + i, load(matrix, row * stride + i))
+
+
 @instruction(types.intp, None)
 def depth(_: Any, pointer: Pointer) -> ir.Value:
     return _INDEX(_depth(pointer))
@@ -77,34 +95,43 @@ def store_rows(builder: Any, woven: Pointer, column: ir.Value, width: ir.Value, 
         builder.store(pairs, woven.to(builder, builder.add(column, column), pairs.type), align=2)
 
 
-@instruction(types.void, None, None, types.intp)
-def transpose_square(builder: Any, target: Pointer, source: Pointer, width: ir.Value) -> None:
-    """Between two woven matrices whose rows are `width` long."""
+@instruction(types.void, None, None)
+def transpose_square(builder: Any, target: Pointer, source: Pointer) -> None:
+    """SQUARE rows and columns, between two woven panels."""
     pair = _depth(source)
     line = lanes_of(ir.IntType(32 // pair), SQUARE * pair)
-    offsets = [builder.mul(width, _INDEX(row)) for row in range(0, SQUARE, pair)]
-    lines = [builder.load(source.to(builder, offset, line), align=2) for offset in offsets]
-    # The pieces that move whole are pair x pair. Interleaving the two halves of the lines, repeatedly, transposes them.
-    piece, half = pair * pair, len(lines) // 2
-    for _ in range(half.bit_length()):
-        lines = [
-            shuffle(
-                builder,
-                first,
-                second,
-                (
-                    side * line.count + (start + n) * piece + i
-                    for n in range(half)
-                    for side in (0, 1)
-                    for i in range(piece)
-                ),
-            )
-            for first, second in zip(lines[:half], lines[half:], strict=True)
-            for start in (0, half)
-        ]
+    offsets = [_INDEX(row * PANEL) for row in range(0, SQUARE, pair)]
+    # A piece of pair x pair elements moves whole, and is then transposed within itself.
+    piece = pair * pair
+    lines = _transposed(builder, [builder.load(source.to(builder, offset, line), align=2) for offset in offsets])
     within = [i - i % piece + i % pair * pair + i % piece // pair for i in range(line.count)]
     for offset, moved in zip(offsets, lines, strict=True):
         builder.store(shuffle(builder, moved, moved, within), target.to(builder, offset, line), align=2)
+
+
+@instruction(types.void, None, None, types.intp, types.intp)
+def _transpose_words(builder: Any, target: Pointer, source: Pointer, stride: ir.Value, rows: ir.Value) -> None:
+    """SQUARE plain rows by SQUARE 32-bit words, into a woven panel. Past `rows`, the first row is read again."""
+    line, lines = lanes_of(I32, SQUARE), []
+    for row in map(_INDEX, range(SQUARE)):
+        offset = builder.select(builder.icmp_signed("<", row, rows), builder.mul(row, stride), _INDEX(0))
+        lines.append(builder.load(source.to(builder, offset, line), align=2))
+    for row, moved in enumerate(_transposed(builder, lines)):
+        builder.store(moved, target.to(builder, _INDEX(row * PANEL * _depth(target)), line), align=2)
+
+
+def _transposed(builder: Any, lines: list[ir.Value]) -> list[ir.Value]:
+    """Interleaving the first half of the lines with the second, again and again, transposes them."""
+    length, half = lines[0].type.count, len(lines) // 2
+    piece = length // len(lines)
+    orders = [
+        [side * length + (start + n) * piece + i for n in range(half) for side in (0, 1) for i in range(piece)]
+        for start in (0, half)
+    ]
+    for _ in range(half.bit_length()):
+        pairs = zip(lines[:half], lines[half:], strict=True)
+        lines = [shuffle(builder, first, second, order) for first, second in pairs for order in orders]
+    return lines
 
 
 @instruction(types.void, None, types.intp, None, types.intp, types.intp, None, *[types.intp] * 3, types.boolean, None)

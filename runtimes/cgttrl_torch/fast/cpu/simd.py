@@ -5,8 +5,10 @@ The functions here exist only inside compiled code.
 """
 
 import operator
+import zlib
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -32,8 +34,17 @@ from cgttrl_torch.fast.cpu.emit import (
 
 inline = numba.njit(forceinline=True, error_model="numpy")
 routine = numba.njit(error_model="numpy")
-# A kernel's own body must not assign through a pointer: the parallel pass takes that for dead code, and drops it.
-kernel = numba.njit(parallel=True, nogil=True, cache=True, error_model="numpy")
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def kernel(function: Callable[..., None]) -> Any:
+    """Compile on first use, to run on all threads, and keep the result on disk.
+
+    A kernel's own body must not assign through a pointer: the parallel pass takes that for dead code, and drops it.
+    """
+    # numba notices edits to a kernel's own file only, not to the files that it calls into.
+    function.__qualname__ += f"_{_SOURCES:x}"
+    return numba.njit(parallel=True, nogil=True, cache=True, error_model="numpy")(function)
 
 
 def _max(builder: Any, a: ir.Value, b: ir.Value) -> ir.Value:

@@ -10,8 +10,8 @@ import numpy as np
 from numba import prange
 
 from cgttrl_torch.fast.cpu.pages import PAGE
-from cgttrl_torch.fast.cpu.simd import at, inline, kernel
 from cgttrl_torch.fast.cpu.products import depth
+from cgttrl_torch.fast.cpu.simd import at, inline, kernel
 
 
 @inline

@@ -4,6 +4,7 @@ Libraries reach full speed only from a packed copy for each direction, which dou
 pass transposes each piece just before it uses it, at a few percent of the cost of the product.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,11 +15,19 @@ from torch import Tensor
 
 from cgttrl_torch.fast.backend import LowRank
 from cgttrl_torch.fast.cpu.arrays import mapped_zeros, raw, scratch
-from cgttrl_torch.fast.cpu.products import SQUARE, depth, multiply, transpose_square
+from cgttrl_torch.fast.cpu.products import (
+    PANEL,
+    SQUARE,
+    depth,
+    multiply,
+    transpose_square,
+    weave_transposed,
+    widen_panel,
+)
 from cgttrl_torch.fast.cpu.simd import LANES, at, inline, kernel, load, routine, splat, store
 
-PANEL = 64  # outputs that are woven together
 _STRETCH = 1024  # inputs multiplied at a time, so that their weights stay in the second-level cache
+_ABSENT = torch.empty(0, 0, dtype=torch.float32)
 
 
 @dataclass(frozen=True)
@@ -27,10 +36,12 @@ class WovenMatrix:
     is_transposed: bool = False
 
     @classmethod
-    def of(cls, weight: Tensor) -> "WovenMatrix":
-        panels = mapped_zeros(len(weight) // PANEL, weight.shape[1], PANEL, dtype=weight.dtype)
-        words = weight.view(torch.int32).unflatten(0, (-1, PANEL)).mT  # a word is what is woven together
-        panels.flatten(1).view(torch.int32).view(words.shape).copy_(words)
+    def of(cls, parts: Sequence[Tensor]) -> "WovenMatrix":
+        """From weights with the same inputs, one below the other."""
+        counts = [len(part) // PANEL for part in parts]
+        panels = mapped_zeros(sum(counts), parts[0].shape[1], PANEL, dtype=parts[0].dtype)
+        for part, room in zip(parts, panels.split(counts), strict=True):
+            _weave_panels(raw(part), raw(room))
         return cls(raw(panels))
 
     @property
@@ -50,13 +61,20 @@ class WovenMatrix:
 
 def extra_terms(x: Tensor, low_rank: LowRank | None, base: Tensor | None) -> tuple[np.ndarray, ...]:
     """As `finish_panel` takes them. A term that is absent has no rows."""
-    narrow, wide = low_rank or (x[:0], x[:0])
-    return raw(narrow.float()), raw(wide), np.empty((0, 0), np.float32) if base is None else raw(base)
+    narrow, wide = low_rank or (_ABSENT, x[:0])
+    return raw(narrow), raw(wide), raw(_ABSENT if base is None else base)
 
 
 def panel_sums(x: Tensor, terms: tuple[np.ndarray, ...]) -> np.ndarray:
     """Each thread's room for a panel of the result, and after it for a panel of the low-rank term's factor."""
     return scratch(torch.get_num_threads(), len(x) + len(terms[1]), PANEL, dtype=np.dtype(np.float32))
+
+
+@kernel
+def _weave_panels(weight: np.ndarray, panels: np.ndarray) -> None:
+    inputs = weight.shape[1]
+    for panel in prange(len(panels)):
+        weave_transposed(at(weight, panel * PANEL * inputs), inputs, PANEL, inputs, at(panels, panel * PANEL * inputs))
 
 
 @kernel
@@ -121,7 +139,7 @@ def _transpose(panels: np.ndarray, start: int, count: int, panel: int, turned: A
         source = at(panels, ((start + output) // PANEL * panels.shape[1] + panel * PANEL) * PANEL)
         for i in range(0, PANEL, SQUARE):
             for j in range(0, PANEL, SQUARE):
-                transpose_square(at(turned, (output + j) * PANEL + i * pair), at(source, i * PANEL + j * pair), PANEL)
+                transpose_square(at(turned, (output + j) * PANEL + i * pair), at(source, i * PANEL + j * pair))
 
 
 @routine
@@ -131,9 +149,7 @@ def finish_panel(sums: Any, terms: Any, result: np.ndarray, panel: int, first: i
     rank, width, column = len(wide), result.shape[1], panel * PANEL
     if rank:
         factors = at(sums, rows * PANEL)
-        for k in range(rank):
-            for i in range(0, PANEL, LANES):
-                store(factors, k * PANEL + i, load(at(wide, k * width + column), i))
+        widen_panel(at(wide, column), width, rank, factors)
         multiply(sums, PANEL, at(narrow, first * rank), rank, 1, factors, (rows, rank, PANEL), True, factors)
     for row in range(first, first + rows):
         for i in range(0, PANEL, LANES):

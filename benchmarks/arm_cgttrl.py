@@ -1,0 +1,54 @@
+"""cgttrl's loop on the shared workload. `versus_trl.py` runs this in a process of its own."""
+
+import time
+from collections.abc import Sequence
+from itertools import islice
+
+from cgttrl.adapter import Adapter
+from cgttrl.chat import Chat
+from cgttrl.loop import Lesson, steps
+from cgttrl.model_files import locate_model
+from cgttrl.objective import Batch, Objective, Rollout, group_advantages
+from cgttrl.runtime import Completion, Hardware, Optimizer, Prompt, Sampling, find_provider
+from cgttrl.settings import Settings
+from workload import MAX_TOKENS, RANK, SAMPLES, TEMPERATURE, Measurement, Work, alternating_rewards, serve
+
+
+class TrainOnEverything:
+    """A method that skips no group and no sample, with one update for each question."""
+
+    objective = Objective(temperature=TEMPERATURE)
+    optimizer = Optimizer(learning_rate=1e-5)
+
+    def __init__(self, chat: Chat, conversations: list[list[dict[str, str]]]) -> None:
+        self.sampling = Sampling(
+            group_size=SAMPLES, max_tokens=MAX_TOKENS, temperature=TEMPERATURE, end_ids=chat.end_ids
+        )
+        prompts = [Prompt(chat.encode(messages), seed) for seed, messages in enumerate(conversations)]
+        self.schedule = [prompts[i : i + Settings.step_size] for i in range(0, len(prompts), Settings.step_size)]
+
+    def prompts(self, step: int) -> list[Prompt]:
+        return self.schedule[step - 1]
+
+    def teach(self, step: int, prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]) -> Lesson:
+        advantages = group_advantages(alternating_rewards(SAMPLES))
+        batches = [
+            Batch(prompt.tokens, [Rollout(c.tokens, a, c.logprobs) for c, a in zip(group, advantages, strict=True)])
+            for prompt, group in zip(prompts, groups, strict=True)
+        ]
+        return Lesson(batches, {}, None)
+
+
+def measure(work: Work) -> Measurement:
+    files = locate_model(work.model)
+    files.fetch_weights()
+    runtime = find_provider("torch").load(files.folder, Hardware(**work.options))
+    runtime.set_adapter(Adapter.fresh(runtime.layer_shapes, RANK, seed=0))
+    method = TrainOnEverything(Chat(files.folder), work.conversations)
+    start = time.perf_counter()
+    tokens = sum(step.trained_tokens for step in islice(steps(runtime, method), len(method.schedule)))
+    return Measurement(time.perf_counter() - start, len(work.conversations), tokens, runtime.description)
+
+
+if __name__ == "__main__":
+    serve(measure)

@@ -1,0 +1,45 @@
+"""The work that every arm of the speed benchmark does, and how an arm reports it."""
+
+import json
+import resource
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+EXAMPLES = 3
+SAMPLES = 16
+MAX_TOKENS = 192
+TEMPERATURE = 0.7
+RANK = 8
+
+
+@dataclass(frozen=True)
+class Work:
+    model: str
+    conversations: list[list[dict[str, str]]]  # one for each question, with its retrieved examples
+    options: dict[str, Any]
+
+
+@dataclass
+class Measurement:
+    seconds: float
+    questions: int
+    tokens: int  # sampled, and then trained
+    description: str
+    peak_bytes: int = 0
+
+
+def alternating_rewards(count: int) -> list[float]:
+    """Give every sample an advantage, so that no arm can skip one, whatever the vote would have been."""
+    return [float(index % 2) for index in range(count)]
+
+
+def serve(measure: Callable[[Work], Measurement]) -> None:
+    """Do the work in the file named first on the command line, and write the measurement to the second."""
+    measurement = measure(Work(**json.loads(Path(sys.argv[1]).read_text())))
+    measurement.peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    Path(sys.argv[2]).write_text(json.dumps(asdict(measurement)))
