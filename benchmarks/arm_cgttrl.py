@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from cgttrl.adapter import Adapter
@@ -45,6 +46,9 @@ def measure(work: Work) -> Measurement:
     runtime = find_provider("torch").load(files.folder, Hardware(**work.options))
     runtime.set_adapter(Adapter.fresh(runtime.layer_shapes, RANK, seed=0))
     method = TrainOnEverything(Chat(files.folder), work.conversations)
+    # The kernels load on first use. That is loading, which no arm counts.
+    runtime.sample([Prompt([1, 2])], replace(method.sampling, max_tokens=1))
+    runtime.accumulate(Batch([1, 2], [Rollout([3], advantage=0.0)]), method.objective)
     start = time.perf_counter()
     tokens = sum(step.trained_tokens for step in islice(steps(runtime, method), len(method.schedule)))
     return Measurement(time.perf_counter() - start, len(work.conversations), tokens, runtime.description)

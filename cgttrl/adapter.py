@@ -28,7 +28,7 @@ class Adapter:
     """Adds `scale * B @ A` to each layer's weight."""
 
     rank: int
-    alpha: float
+    alpha: int
     tensors: Mapping[str, np.ndarray]
 
     @property
@@ -44,11 +44,11 @@ class Adapter:
             name_a, name_b = tensor_names(layer)
             tensors[name_a] = (random.uniform(-1, 1, (rank, inputs)) / np.sqrt(inputs)).astype(np.float32)
             tensors[name_b] = np.zeros((outputs, rank), np.float32)
-        return cls(rank, 2.0 * rank, tensors)
+        return cls(rank, 2 * rank, tensors)
 
     def check_matches(self, layers: LayerShapes) -> None:
         """Refuse an adapter that would load and then do nothing, or only part of its job."""
-        wanted = {}
+        wanted: dict[str, tuple[int, ...]] = {}
         for layer, (outputs, inputs) in layers.items():
             name_a, name_b = tensor_names(layer)
             wanted |= {name_a: (self.rank, inputs), name_b: (outputs, self.rank)}

@@ -43,7 +43,8 @@ class Chat:
         self.end_ids = _end_ids(config, read_json(folder / "generation_config.json"))
         if self.end_ids:
             named.setdefault("eos_token", self._tokenizer.id_to_token(min(self.end_ids)))
-        self.end_ids |= {self._tokenizer.token_to_id(named.get("eos_token") or "")} - {None}
+        if (end := self._tokenizer.token_to_id(named.get("eos_token") or "")) is not None:
+            self.end_ids |= {end}
 
         source = _template_source(folder, options)
         try:

@@ -42,7 +42,8 @@ class ModelFiles:
 
         download = partial(snapshot_download, self.name, revision=self.revision, allow_patterns=[f.name for f in files])
         with hub_access("model", self.name):
-            size = sum(file.file_size for file in download(dry_run=True))
+            planned: Any = download(dry_run=True)
+        size = sum(file.file_size for file in planned)
         if not size:
             raise no_weights
         check_fits(size // width)

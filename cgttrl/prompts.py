@@ -11,7 +11,7 @@ from cgttrl.retrieval import Pool
 from cgttrl.runtime import Completion, Sampling
 from cgttrl.settings import Settings
 
-INSTRUCTION = "Reason step by step, and put your final answer within \\boxed{}."
+INSTRUCTION = "Solve the problem. End with: The answer is \\boxed{...}."
 
 
 @dataclass(frozen=True)

@@ -157,7 +157,7 @@ class RunFolder:
             steps = [Step(**row) for row in self._steps.read()[: int(arrays["step"])]]
             if len(steps) < arrays["step"]:
                 raise ValueError("steps are missing from its log")
-            adapter = Adapter(int(arrays["rank"]), float(arrays["alpha"]), section("adapter/"))
+            adapter = Adapter(int(arrays["rank"]), int(arrays["alpha"]), section("adapter/"))
             return Checkpoint(adapter, section("optimizer/"), steps)
 
     def _publish(self, adapter: Adapter) -> None:

@@ -64,7 +64,8 @@ class Settings:
             raise InputError(f"There is no recipe named {recipe!r}. Choose from: {', '.join(RECIPES)}.")
         if isinstance(chosen.get("votes"), int):
             chosen.setdefault("train", min(cls.train, chosen["votes"]))
-        return cls(**{"max_tokens": default_max_tokens} | RECIPES[recipe] | chosen)
+        chosen.setdefault("max_tokens", default_max_tokens)
+        return cls(**RECIPES[recipe] | chosen)
 
 
 def check_whole_number(name: str, value: object, low: int, high: int) -> None:

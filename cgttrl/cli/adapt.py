@@ -44,6 +44,7 @@ def adapt(
 
     asked = read_questions(questions, Columns(question=question_column))
     loaded = load(model, pool=pool, runtime=runtime, device=device, precision=precision, download_bars=True)
+    note("Starting. The first run on a machine downloads the model and compiles kernels for it.")
     try:
         with ProgressDisplay(lambda: f"Adapting {loaded.files.name} ({loaded.runtime.description})") as display:
             run = loaded.adapt(

@@ -28,7 +28,7 @@ class TorchLearner:
         if adapter:
             adapter.check_matches(self.layer_shapes)
         arrays = dict(sorted(adapter.tensors.items())) if adapter else {}
-        flat = np.concatenate([array.ravel() for array in arrays.values()] or [[]], dtype=np.float32)
+        flat = np.concatenate([array.ravel() for array in arrays.values()] or [np.empty(0)], dtype=np.float32)
         self._flat = torch.from_numpy(flat).to(self.device)
         self._flat_gradient = torch.zeros_like(self._flat)
 

@@ -141,12 +141,13 @@ class PlainRuntime(TorchLearner):
 def _load_model(folder: Path, dtype: torch.dtype) -> Any:
     try:
         with _quietly():
-            model, report = transformers.AutoModelForCausalLM.from_pretrained(
+            loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
                 folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
             )
     except (OSError, ValueError, ImportError, RuntimeError, SafetensorError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"transformers cannot load {folder} as a causal language model: {cause}") from error
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):  # transformers would fill them at random
         raise InputError(f"The weights in {folder} lack {missing[0]}. Fetch the model again, or choose a causal one.")
     return model.requires_grad_(False)

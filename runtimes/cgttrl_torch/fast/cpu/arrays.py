@@ -11,8 +11,9 @@ from torch import Tensor
 
 def raw(tensor: Tensor) -> np.ndarray:
     """The same memory as an array, with bfloat16 as uint16. A tensor that is written to must be contiguous."""
-    tensor = tensor.detach().contiguous()
-    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+    if tensor.dtype is torch.bfloat16:
+        return tensor.contiguous().view(torch.uint16).numpy()
+    return tensor.contiguous().numpy(force=True)
 
 
 def scratch(*shape: int, dtype: np.dtype) -> np.ndarray:

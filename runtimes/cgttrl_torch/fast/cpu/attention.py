@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
@@ -27,7 +28,7 @@ from cgttrl_torch.fast.cpu.simd import (
     store,
     total,
 )
-from cgttrl_torch.fast.cpu.tiles import hide, query_offset, to_mix, to_score, write_pages
+from cgttrl_torch.fast.cpu.tiles import hide, query_offset, to_mix, to_score, fill_pages
 
 
 class Attention:
@@ -64,8 +65,7 @@ class Attention:
 
     def pages(self, kv: Tensor, *, swapped: bool = False) -> np.ndarray:
         pages = raw(kv.new_empty(pages_for(len(kv)), self._model.kv_heads, 2, PAGE * self._model.head_width))
-        pages[-1] = 0  # its unused slots are multiplied too
-        write_pages(raw(kv), np.arange(len(kv)), pages, swapped)
+        fill_pages(raw(F.pad(kv, (0, 0, 0, -len(kv) % PAGE))), pages, swapped)
         return pages
 
 
@@ -79,7 +79,8 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor, Tensor]:
-        return None, *ctx.attention.backward(slope, *ctx.saved_tensors, ctx.log_sums)
+        query_slope, kv_slope = ctx.attention.backward(slope, *ctx.saved_tensors, ctx.log_sums)
+        return None, query_slope, kv_slope
 
 
 @kernel
@@ -121,47 +122,36 @@ def _forward_block(
     sums, scores, gathered, odds = at(exact, 0), at(exact, width), at(rounded, 0), at(rounded, width)
 
     for query in range(count):
-        source = at(queries, query_offset(query, first, head, heads, sharing, width))
+        offset = query_offset(query, first, head, heads, sharing, width)
         for i in range(0, width, LANES):
-            store(gathered, query * stride + i, load(source, i))
+            store(gathered, query * stride + i, load(at(queries, offset), i))
             store(sums, query * stride + i, splat(0.0))
     for tile in range(len(tiles)):
-        top, rows = (tiles[tile, 0] - first) * sharing * stride, (tiles[tile, 1] - tiles[tile, 0]) * sharing
-        target, keys = at(scores, top + tiles[tile, 3]), to_score(pages, head, tiles[tile, 2])
-        multiply(
-            target,
-            stride,
-            at(gathered, top),
-            stride,
-            1,
-            keys,
-            (rows, width, PAGE),
-            False,
-            to_score(pages, head, tiles[min(tile + 1, len(tiles) - 1), 2]),
-        )
+        top, rows, column, page, next_page = _tile(tiles, tile, first, sharing)
+        keys, coming = to_score(pages, head, page), to_score(pages, head, next_page)
+        target, source = (at(scores, top * stride + column), stride), (at(gathered, top * stride), stride, 1)
+        multiply(target, source, keys, (rows, width, PAGE), add=False, coming=coming)
     for query in range(count):
         token, member = first + query // sharing, query % sharing
         row, columns = at(scores, query * stride), sight[token, 3]
         hide(row, 0, columns, at(sight, 4 * token))
         log_sums[token, head * sharing + member] = _softmax(row, columns, scale, at(odds, query * stride))
     for tile in range(len(tiles)):
-        top, rows = (tiles[tile, 0] - first) * sharing * stride, (tiles[tile, 1] - tiles[tile, 0]) * sharing
-        source, values = at(odds, top + tiles[tile, 3]), to_mix(pages, head, tiles[tile, 2])
-        multiply(
-            at(sums, top),
-            stride,
-            source,
-            stride,
-            1,
-            values,
-            (rows, PAGE, width),
-            True,
-            to_mix(pages, head, tiles[min(tile + 1, len(tiles) - 1), 2]),
-        )
+        top, rows, column, page, next_page = _tile(tiles, tile, first, sharing)
+        values, coming = to_mix(pages, head, page), to_mix(pages, head, next_page)
+        target, source = (at(sums, top * stride), stride), (at(odds, top * stride + column), stride, 1)
+        multiply(target, source, values, (rows, PAGE, width), add=True, coming=coming)
     for query in range(count):
-        target = at(mixed, query_offset(query, first, head, heads, sharing, width))
+        offset = query_offset(query, first, head, heads, sharing, width)
         for i in range(0, width, LANES):
-            store(target, i, load(sums, query * stride + i) * splat(scores[query * stride]))
+            store(at(mixed, offset), i, load(sums, query * stride + i) * splat(scores[query * stride]))
+
+
+@inline
+def _tile(tiles: np.ndarray, tile: int, first_token: int, sharing: int) -> tuple[int, int, int, int, int]:
+    """A tile's first query within its block, its number of queries, its column, its page and the next tile's."""
+    top, rows = (tiles[tile, 0] - first_token) * sharing, (tiles[tile, 1] - tiles[tile, 0]) * sharing
+    return top, rows, tiles[tile, 3], tiles[tile, 2], tiles[min(tile + 1, len(tiles) - 1), 2]
 
 
 @inline
@@ -219,12 +209,8 @@ def _backward_block(
     tile_size, block_size = rows * PAGE, rows * width
     scores, odds_slopes, sums = at(exact, 0), at(exact, tile_size), at(exact, 2 * tile_size)
     offsets, baselines = at(sums, block_size), at(sums, block_size + rows)
-    q, woven_q, g, woven_g = (
-        at(rounded, 0),
-        at(rounded, block_size),
-        at(rounded, 2 * block_size),
-        at(rounded, 3 * block_size),
-    )
+    q, woven_q = at(rounded, 0), at(rounded, block_size)  # the block's queries
+    g, woven_g = at(rounded, 2 * block_size), at(rounded, 3 * block_size)  # the slopes of what they mixed
     woven_odds = at(rounded, 4 * block_size)
     score_slopes, woven_score_slopes = at(woven_odds, tile_size), at(woven_odds, 2 * tile_size)
 
@@ -239,33 +225,14 @@ def _backward_block(
             dots = fma(load(g, query * width + i), load(at(mixed, source), i), dots)
         offsets[query] = -log_sums[first + real // sharing, head * sharing + real % sharing] if query == real else 0.0
         baselines[query] = total(dots)
-    weave(q, rows, width, woven_q)
-    weave(g, rows, width, woven_g)
+    weave(q, width, rows, width, woven_q)
+    weave(g, width, rows, width, woven_g)
 
     for tile in range(len(tiles)):
         page, column = tiles[tile, 2], tiles[tile, 3]
-        multiply(
-            scores,
-            PAGE,
-            q,
-            width,
-            1,
-            to_score(pages, head, page),
-            (rows, width, PAGE),
-            False,
-            to_score(pages, head, page),
-        )
-        multiply(
-            odds_slopes,
-            PAGE,
-            g,
-            width,
-            1,
-            to_score(swapped_pages, head, page),
-            (rows, width, PAGE),
-            False,
-            to_score(swapped_pages, head, page),
-        )
+        keys, values = to_score(pages, head, page), to_score(swapped_pages, head, page)
+        multiply((scores, PAGE), (q, width, 1), keys, (rows, width, PAGE), add=False)
+        multiply((odds_slopes, PAGE), (g, width, 1), values, (rows, width, PAGE), add=False)
         if column + PAGE > sight[first, 0]:  # else it is all prompt
             for query in range(count):
                 hide(at(scores, query * PAGE), column, PAGE, at(sight, 4 * (first + query // sharing)))
@@ -280,24 +247,13 @@ def _backward_block(
                 store(score_slopes, below, d1)
                 store_rows(at(woven_odds, query * PAGE), i, PAGE, p0, p1)
                 store_rows(at(woven_score_slopes, query * PAGE), i, PAGE, d0, d1)
-        multiply(
-            sums,
-            width,
-            score_slopes,
-            PAGE,
-            1,
-            to_mix(swapped_pages, head, page),
-            (rows, PAGE, width),
-            True,
-            to_mix(swapped_pages, head, page),
-        )
+        keys = to_mix(swapped_pages, head, page)
+        multiply((sums, width), (score_slopes, PAGE, 1), keys, (rows, PAGE, width), add=True)
         # A woven matrix, read with its strides exchanged, is its own transpose.
-        stride = 2 * heads * width
-        keys = at(kv_slope, page * PAGE * stride + head * width)
-        multiply(keys, stride, woven_score_slopes, depth(q), PAGE, woven_q, (PAGE, rows, width), True, woven_q)
-        multiply(
-            at(keys, heads * width), stride, woven_odds, depth(q), PAGE, woven_g, (PAGE, rows, width), True, woven_g
-        )
+        stride, shape = 2 * heads * width, (PAGE, rows, width)
+        key_slopes = at(kv_slope, page * PAGE * stride + head * width)
+        multiply((key_slopes, stride), (woven_score_slopes, depth(q), PAGE), woven_q, shape, add=True)
+        multiply((at(key_slopes, heads * width), stride), (woven_odds, depth(q), PAGE), woven_g, shape, add=True)
 
     for query in range(count):
         target = at(query_slope, query_offset(query, first, head, heads, sharing, width))

@@ -34,6 +34,7 @@ class CpuBackend(Backend):
 
     def __init__(self, architecture: Architecture, dtype: torch.dtype) -> None:
         self._int8 = dtype == torch.int8
+        self._tape = StackTape()
         between_matrices = torch.bfloat16 if _multiplies_bfloat16() else torch.float32
         super().__init__(architecture, _CPU, between_matrices if self._int8 else dtype)
         self.begin_work()
@@ -74,7 +75,8 @@ class CpuBackend(Backend):
         return Attention(self.architecture, self.dtype, plan)
 
     def tape(self) -> Tape:
-        return StackTape()
+        return self._tape
 
     def cache(self, size: CacheSize) -> Cache:
+        self._tape = StackTape()  # the old one's memory served a whole run of updates, and now makes room
         return PagedCache(self.architecture, self.dtype, size)

@@ -13,7 +13,7 @@ from cgttrl_torch.fast.backend import Attend, CacheSize, Row
 from cgttrl_torch.fast.cpu.arrays import mapped_zeros, raw
 from cgttrl_torch.fast.cpu.attention import Attention
 from cgttrl_torch.fast.cpu.pages import PAGE, Block, Plan, Run, block_tokens, make_plan, pages_for, plan_sequences
-from cgttrl_torch.fast.cpu.tiles import write_pages
+from cgttrl_torch.fast.cpu.tiles import write_slots
 
 
 class PagedCache:
@@ -58,7 +58,7 @@ class PagedCache:
         attention, slot_array = Attention(self._model, self._dtype, plan), np.array(slots)
 
         def attend(layer: int, queries: Tensor, kv: Tensor) -> Tensor:
-            write_pages(raw(kv), slot_array, self._pages[layer], False)
+            write_slots(raw(kv), slot_array, self._pages[layer])
             return attention.forward(queries, self._pages[layer])[0]
 
         return attend

@@ -9,8 +9,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-FEATURES = (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()).split(",")  # type: ignore[attr-defined]
-# Four registers with AVX-512, and two with AVX2: six such vectors of sums then leave room for their operands.
+FEATURES = (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()).split(",")
+# Four registers with AVX-512, and two with AVX2: five such vectors of sums then leave room for their operands.
 LANES = 64 if "+avx512f" in FEATURES else 16
 
 

@@ -51,7 +51,7 @@ def _project_tokens(
     for start in range(0, width, _STRETCH):
         count = min(_STRETCH, width - start)
         weave_transposed(at(x, first * width + start), width, tokens, count, woven)
-        multiply(at(sums, 0), PANEL, at(factor, start), width, 1, woven, (rank, count, PANEL), start > 0, woven)
+        multiply((at(sums, 0), PANEL), (at(factor, start), width, 1), woven, (rank, count, PANEL), add=start > 0)
     for token in range(tokens):
         for k in range(rank):
             narrow[first + token, k] = sums[k, token]
@@ -67,4 +67,4 @@ def _correlate(narrow: np.ndarray, x: np.ndarray, widened: np.ndarray, result: n
             for index in range(width // PANEL * worker // workers, width // PANEL * (worker + 1) // workers):
                 widen_panel(at(x, start * width + index * PANEL), width, count, panel)
                 sums, factors = at(result, index * PANEL), at(narrow, start * rank)
-                multiply(sums, width, factors, 1, rank, panel, (rank, count, PANEL), start > 0, panel)
+                multiply((sums, width), (factors, 1, rank), panel, (rank, count, PANEL), add=start > 0)

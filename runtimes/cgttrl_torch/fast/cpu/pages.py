@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cgttrl_torch.fast.architecture import Architecture
+from cgttrl_torch.fast.cpu.products import PANEL
 
-PAGE = 64
+PAGE = PANEL  # tokens
 _BLOCK_QUERIES = 72  # whose scores are held together
 
 

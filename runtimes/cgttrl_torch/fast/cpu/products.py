@@ -4,6 +4,7 @@ That operand is *woven*: in bfloat16, each two rows are interleaved, because the
 float32 it is in plain row order. `depth` is the number of rows that are woven together.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -29,32 +30,33 @@ from cgttrl_torch.fast.cpu.emit import (
 from cgttrl_torch.fast.cpu.simd import at, inline, load, routine, store
 
 PANEL = 64  # columns of a right operand that are kept together
-TILE_ROWS = 6  # whose sums stay in registers
+TILE_ROWS = 5  # whose sums stay in registers
 SQUARE = 16  # the side of what `transpose_square` moves
 _INDEX = ir.IntType(64)
 
 
 @routine
-def multiply(c: Any, c_row: int, a: Any, a_row: int, a_step: int, b: Any, shape: Any, add: bool, coming: Any) -> None:
+def multiply(c: Any, a: Any, b: Any, shape: tuple[int, int, int], add: bool, coming: Any = None) -> None:
     """`c = a @ b`, or `c += a @ b`, for a shape of (rows, inner, columns).
 
-    `c` is float32 and `b` is woven; `a_row` and `a_step` are a's strides. Meanwhile as many elements as `b` has are
-    fetched from `coming`, so that the next product does not wait for memory.
+    `c` is a float32 pointer with its row stride, `a` is a pointer with its row and column strides, and `b` is woven.
+    Meanwhile as much as `b` holds is fetched from `coming`, so that the next product does not wait for memory.
     """
-    rows, inner, columns = shape
+    (sums, c_row), (factors, a_row, a_step), (rows, inner, columns) = c, a, shape
     for column in range(0, columns, LANES):
         for row in range(0, rows, TILE_ROWS):
-            ahead = at(coming, row // TILE_ROWS % 4 * inner * columns // 4)
-            tile = at(c, row * c_row + column), c_row, at(a, row * a_row), a_row, a_step
+            ahead = at(b if coming is None else coming, row // TILE_ROWS % 4 * inner * columns // 4)
+            tile = at(sums, row * c_row + column), c_row, at(factors, row * a_row), a_row, a_step
             _multiply_tile(*tile, at(b, column * depth(b)), columns, min(rows - row, TILE_ROWS), inner, add, ahead)
 
 
 @inline
-def weave(matrix: Any, rows: int, width: int, woven: Any) -> None:
+def weave(matrix: Any, stride: int, rows: int, width: int, woven: Any) -> None:
     """Copy an even number of rows into woven order."""
-    for start in range(0, rows * width, 2 * width):
+    for row in range(0, rows, 2):
         for i in range(0, width, LANES):
-            store_rows(at(woven, start), i, width, load(matrix, start + i), load(matrix, start + width + i))
+            upper, lower = load(matrix, row * stride + i), load(matrix, (row + 1) * stride + i)
+            store_rows(at(woven, row * width), i, width, upper, lower)
 
 
 @routine
@@ -138,6 +140,7 @@ def _transposed(builder: Any, lines: list[ir.Value]) -> list[ir.Value]:
 def _multiply_tile(builder: Any, *operands: Any) -> None:
     """Up to TILE_ROWS rows by LANES columns, with a loop of its own for each number of rows."""
     c, c_row, a, a_row, a_step, b, b_row, rows, inner, add, coming = operands
+    multiply_add = emit_fma if a.element == types.float32 else _add_pairs
     for count in range(1, TILE_ROWS + 1):
         with builder.if_then(builder.icmp_signed("==", rows, _INDEX(count))):
             targets = [c.to(builder, builder.mul(c_row, _INDEX(row)), FLOATS) for row in range(count)]
@@ -147,24 +150,28 @@ def _multiply_tile(builder: Any, *operands: Any) -> None:
                     builder.store(builder.load(target, align=4), row_sums)
             with cgutils.for_range_slice(builder, _INDEX(0), inner, _INDEX(_depth(b))) as (k, _):
                 _prefetch(builder, coming.to(builder, builder.mul(k, builder.lshr(b_row, _INDEX(2))), ir.IntType(8)))
+                next_rows = builder.add(builder.and_(builder.lshr(k, _INDEX(1)), _INDEX(7)), _INDEX(TILE_ROWS))
+                _prefetch(builder, a.to(builder, builder.add(builder.mul(next_rows, a_row), k), ir.IntType(8)))
                 words = builder.load(b.to(builder, builder.mul(k, b_row), FLOATS), align=2)
-                for row, row_sums in enumerate(sums):
-                    offset = builder.add(builder.mul(a_row, _INDEX(row)), builder.mul(k, a_step))
-                    factors = a.to(builder, offset, ir.FloatType())
-                    builder.store(_multiply_add(builder, builder.load(row_sums), factors, words, a, b), row_sums)
+                for index, line in enumerate(_widened(builder, words) if a.element != b.element else [words]):
+                    start = builder.add(builder.mul(k, a_step), _INDEX(index))
+                    for row, row_sums in enumerate(sums):
+                        factor = a.to(builder, builder.add(start, builder.mul(a_row, _INDEX(row))), ir.FloatType())
+                        word = broadcast(builder, builder.load(factor, align=2))
+                        builder.store(multiply_add(builder, word, line, builder.load(row_sums)), row_sums)
             for target, row_sums in zip(targets, sums, strict=True):
                 builder.store(builder.load(row_sums), target, align=4)
 
 
-def _multiply_add(builder: Any, sums: ir.Value, factors: ir.Value, words: ir.Value, a: Pointer, b: Pointer) -> ir.Value:
-    """`words` has 32 bits for each column: one float32 of `b`, or two bfloat16."""
-    word = broadcast(builder, builder.load(factors, align=2))
-    if b.element == types.float32:
-        return emit_fma(builder, word, words, sums)
-    if a.element == types.float32:  # a bfloat16 is the high half of a float32
-        bits, next_word = builder.bitcast(words, INTS), broadcast(builder, builder.load(builder.gep(factors, [I32(1)])))
-        sums = emit_fma(builder, word, builder.bitcast(builder.shl(bits, INTS(16)), FLOATS), sums)
-        return emit_fma(builder, next_word, builder.bitcast(builder.and_(bits, INTS(-1 << 16)), FLOATS), sums)
+def _widened(builder: Any, words: ir.Value) -> Iterator[ir.Value]:
+    """The two woven rows of bfloat16, each of which is the high half of a float32."""
+    bits = builder.bitcast(words, INTS)
+    yield builder.bitcast(builder.shl(bits, INTS(16)), FLOATS)
+    yield builder.bitcast(builder.and_(bits, INTS(-1 << 16)), FLOATS)
+
+
+def _add_pairs(builder: Any, word: ir.Value, words: ir.Value, sums: ir.Value) -> ir.Value:
+    """Each lane of `word` and `words` holds two bfloat16, whose dot product is added to that lane of `sums`."""
     registers = []
     for start in range(0, LANES, 16):
         so_far, *pairs = (shuffle(builder, whole, whole, range(start, start + 16)) for whole in (sums, word, words))

@@ -27,10 +27,12 @@ class StackTape:
     def __call__(self) -> Iterator[None]:
         """Record forward passes. Their backward passes must be over by the end, when the room is freed for the next."""
         top = self._block, self._used
-        with torch.autograd.graph.saved_tensors_hooks(self._keep, lambda copy: copy):
-            yield
-        self._block, self._used = top
-        self._recent.clear()
+        try:
+            with torch.autograd.graph.saved_tensors_hooks(self._keep, lambda copy: copy):
+                yield
+        finally:
+            self._block, self._used = top
+            self._recent.clear()
 
     def _keep(self, tensor: Tensor) -> Tensor:
         for original, copy in self._recent:  # one step's output is often the next one's input, and both keep it

@@ -27,7 +27,7 @@ from cgttrl_torch.fast.cpu.products import (
 from cgttrl_torch.fast.cpu.simd import LANES, at, inline, kernel, load, routine, splat, store
 
 _STRETCH = 1024  # inputs multiplied at a time, so that their weights stay in the second-level cache
-_ABSENT = torch.empty(0, 0, dtype=torch.float32)
+_ABSENT = np.empty((0, 0), np.float32)
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,8 @@ class WovenMatrix:
         return replace(self, is_transposed=not self.is_transposed)
 
     def apply(self, x: Tensor, low_rank: LowRank | None, base: Tensor | None, dtype: torch.dtype) -> Tensor:
-        result = torch.empty(
-            len(x), self.panels.shape[1] if self.is_transposed else len(self.panels) * PANEL, dtype=dtype
-        )
+        outputs = self.panels.shape[1] if self.is_transposed else len(self.panels) * PANEL
+        result = torch.empty(len(x), outputs, dtype=dtype)
         terms = extra_terms(x, low_rank, base)
         sums = panel_sums(x, terms)
         turned = scratch(len(sums), _STRETCH * PANEL, dtype=self.panels.dtype)
@@ -61,8 +60,8 @@ class WovenMatrix:
 
 def extra_terms(x: Tensor, low_rank: LowRank | None, base: Tensor | None) -> tuple[np.ndarray, ...]:
     """As `finish_panel` takes them. A term that is absent has no rows."""
-    narrow, wide = low_rank or (_ABSENT, x[:0])
-    return raw(narrow), raw(wide), raw(_ABSENT if base is None else base)
+    narrow, wide = map(raw, low_rank) if low_rank else (_ABSENT, raw(x)[:0])
+    return narrow, wide, _ABSENT if base is None else raw(base)
 
 
 def panel_sums(x: Tensor, terms: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -88,9 +87,8 @@ def _apply(
     result: np.ndarray,
 ) -> None:
     for worker in prange(len(sums)):
-        _apply_share(
-            x, panels, transposed, terms, at(sums[worker], 0), at(turned[worker], 0), result, worker, len(sums)
-        )
+        own_sums, own_turned = at(sums[worker], 0), at(turned[worker], 0)
+        _apply_share(x, panels, transposed, terms, own_sums, own_turned, result, worker, len(sums))
 
 
 @routine
@@ -114,9 +112,8 @@ def _apply_share(
             if transposed:
                 _transpose(panels, start, count, panel, turned)
                 weights = coming = turned
-            multiply(
-                sums, PANEL, at(x, first * inputs + start), inputs, 1, weights, (rows, count, PANEL), start > 0, coming
-            )
+            factors = at(x, first * inputs + start), inputs, 1
+            multiply((sums, PANEL), factors, weights, (rows, count, PANEL), add=start > 0, coming=coming)
         finish_panel(sums, terms, result, panel, first, rows)
 
 
@@ -124,7 +121,7 @@ def _apply_share(
 def share_of_panels(result: np.ndarray, worker: int, workers: int) -> list[tuple[int, int, int]]:
     """A worker's even part of the result, as panels with the first row and number of rows in each."""
     rows, size = len(result), result.size // PANEL
-    start, end = size * np.int64(worker) // workers, size * (np.int64(worker) + 1) // workers
+    start, end = size * worker // workers, size * (worker + 1) // workers
     return [
         (panel, max(start - panel * rows, 0), min(end, (panel + 1) * rows) - max(start, panel * rows))
         for panel in range(start // rows, -(-end // rows))
@@ -150,7 +147,7 @@ def finish_panel(sums: Any, terms: Any, result: np.ndarray, panel: int, first: i
     if rank:
         factors = at(sums, rows * PANEL)
         widen_panel(at(wide, column), width, rank, factors)
-        multiply(sums, PANEL, at(narrow, first * rank), rank, 1, factors, (rows, rank, PANEL), True, factors)
+        multiply((sums, PANEL), (at(narrow, first * rank), rank, 1), factors, (rows, rank, PANEL), add=True)
     for row in range(first, first + rows):
         for i in range(0, PANEL, LANES):
             offset = load(at(base, min(row, len(base) - 1) * width + column), i) if len(base) else splat(0.0)
