@@ -16,7 +16,7 @@ from cgttrl.run_folder import Checkpoint, Identity, RunFolder
 from cgttrl.runtime import Prompt, Runtime
 from cgttrl.storage import write_atomically
 
-_ANSWERED_TOGETHER = 32
+_ANSWERED_TOGETHER = 16  # more would gain little speed, and each prompt takes its own cache
 
 
 class _OutOfTime(Exception):

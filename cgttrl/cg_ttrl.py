@@ -11,11 +11,11 @@ from statistics import fmean
 
 import numpy as np
 
-from cgttrl.answers import Vote, majority_vote
+from cgttrl.answers import Vote
 from cgttrl.data import Question
 from cgttrl.loop import Lesson
 from cgttrl.objective import Batch, Objective, Rollout, group_advantages
-from cgttrl.prompts import Prompter
+from cgttrl.prompts import Prompter, count_votes
 from cgttrl.runtime import Completion, Optimizer, Prompt
 from cgttrl.settings import Settings
 
@@ -42,7 +42,7 @@ class CgTtrl:
         batches, votes, record = [], [], []
         for index, prompt, group in zip(self._schedule(step)[1], prompts, groups, strict=True):
             replies = [self.prompter.read(self.questions[index], completion) for completion in group]
-            vote = majority_vote([reply.answer for reply in replies])
+            vote = count_votes(replies)
             if rollouts := rollouts_toward(vote, group, self.settings):
                 batches.append(Batch(prompt.tokens, rollouts))
             votes.append(vote)

@@ -14,7 +14,8 @@ from cgttrl.errors import InputError
 from cgttrl.hub import hub_access
 from cgttrl.runtime import ignore
 
-_SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
+_SMALL_FILES = ["config.json", "generation_config.json", "model.safetensors.index.json", "chat_template.jinja"]
+_SMALL_FILES += ["tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model"]
 _BYTES_PER_PARAMETER = {"float32": 4, None: 4}  # otherwise 2
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cgttrl.answers import extract_answer
+from cgttrl.answers import Vote, extract_answer, majority_vote, with_unit
 from cgttrl.chat import Chat, Message
 from cgttrl.data import Example, Question
 from cgttrl.errors import InputError
@@ -20,6 +20,10 @@ class Reply:
 
     response: str
     answer: str | None
+
+
+def count_votes(replies: Sequence[Reply]) -> Vote:
+    return majority_vote([reply.answer and with_unit(reply.answer, reply.response) for reply in replies])
 
 
 def conversation(question: str, examples: Sequence[Example]) -> list[Message]:

@@ -27,6 +27,8 @@ def summarise(run: Run) -> list[str]:
     if not outcome["updates"]:
         cause = "Every vote was unanimous, tied or empty" if run.steps else "No step was completed"
         sentences.append(f"{cause}, so the model is unchanged.")
+    if run.status == "budget" and not run.steps:
+        sentences.append("Raise the budget, or lower step_size (--step-size).")
     if run.steps and (cut_off := 1 - run.steps[-1].diagnostics["finished"]) > 0.25:
         sentences.append(f"{cut_off:.0%} of the last step's responses were cut off; raise max_tokens (--max-tokens).")
     return sentences

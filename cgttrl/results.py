@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from cgttrl.answers import majority_vote
 from cgttrl.data import Question
 from cgttrl.loop import Step
-from cgttrl.prompts import Reply
+from cgttrl.prompts import Reply, count_votes
 
 Stage = Literal["adapting", "answering"]
 Status = Literal["finished", "budget", "cancelled", "interrupted"]
@@ -25,10 +24,9 @@ class Answer:
     @classmethod
     def elect(cls, question: Question, replies: Sequence[Reply], due: int) -> "Answer":
         """Let the replies vote. Agreement is a share of the `due` replies, so that a lone one is weak evidence."""
-        vote = majority_vote([reply.answer for reply in replies])
-        winners = [reply for reply, won in zip(replies, vote.winners, strict=True) if won]
-        response = next((reply.response for reply in [*winners, *replies]), "")
-        return cls(question.id, question.text, vote.answer, len(winners) / due, response)
+        winners = [reply for reply, won in zip(replies, count_votes(replies).winners, strict=True) if won]
+        best = [*winners, *replies, Reply("", None)][0]
+        return cls(question.id, question.text, best.answer, len(winners) / due, best.response)
 
 
 @dataclass(frozen=True)

@@ -6,23 +6,7 @@ from fractions import Fraction
 from cgttrl.answers import symbolic
 from cgttrl.answers.numerals import parse_number
 from cgttrl.answers.spelling import LONGEST_ANSWER, MONTHS, split_unit
-
-_UNIT_ABBREVIATIONS = {
-    "m": "meter",
-    "cm": "centimeter",
-    "mm": "millimeter",
-    "km": "kilometer",
-    "g": "gram",
-    "kg": "kilogram",
-    "l": "liter",
-    "ml": "milliliter",
-    "h": "hour",
-    "hr": "hour",
-    "min": "minute",
-    "sec": "second",
-    "ft": "feet",
-    "lb": "pound",
-}
+from cgttrl.answers.units import unit_key
 
 
 def equivalent(a: str, b: str) -> bool:
@@ -30,7 +14,7 @@ def equivalent(a: str, b: str) -> bool:
     if max(len(a), len(b)) > LONGEST_ANSWER:
         return a.strip() == b.strip() != ""
     (a, unit_a), (b, unit_b) = split_unit(a), split_unit(b)
-    if not a or not b or (unit_a and unit_b and _unit_key(unit_a) != _unit_key(unit_b)):
+    if not a or not b or (unit_a and unit_b and unit_key(unit_a) != unit_key(unit_b)):
         return False
     if same_plain_answer(a, b):
         return True
@@ -56,11 +40,6 @@ def _is_printout(decimal: str, exact: Fraction) -> bool:
     if not re.fullmatch(r"-?\d+\.\d{12,}", decimal):
         return False
     return abs(Fraction(decimal) - exact) < min(abs(exact), Fraction(1)) / 10**11
-
-
-def _unit_key(unit: str) -> str:
-    unit = re.sub("[{}.]", "", unit.casefold()).replace("tre", "ter").removesuffix("s")
-    return _UNIT_ABBREVIATIONS.get(unit, unit)
 
 
 def _text_key(answer: str) -> object:

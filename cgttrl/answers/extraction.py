@@ -78,7 +78,9 @@ def _stated_answer(text: str, question: Question) -> str | None:
             return answer
         doubtful = doubtful or answer
     if boxes:
-        return question.spell(_last_boxed(text, boxes))
+        boxed = _last_boxed(text, boxes)
+        is_working = is_narration(boxed) and boxed.endswith(".")  # small models box their whole response
+        return (is_working and _unstated_answer(boxed, question)) or question.spell(boxed)
     return doubtful and (_unstated_answer(text, question) or doubtful)
 
 

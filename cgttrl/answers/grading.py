@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from cgttrl.answers.equivalence import equivalent
 from cgttrl.answers.extraction import extract_answer, read_gold
 from cgttrl.answers.numerals import parse_number
+from cgttrl.answers.units import with_unit
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,12 @@ def grade(response: str, gold: str, *, question: str = "") -> Grade:
     extracted = extract_answer(response, question=question)
     if extracted is None or expected is None:
         return Grade(extracted=extracted, correct=False)
-    return Grade(extracted, equivalent(extracted, expected) or _differ_by_percent_sign(extracted, expected))
+    same = equivalent(with_unit(extracted, response), with_unit(expected, gold))
+    return Grade(extracted, same or _differ_by_percent_sign(extracted, expected))
 
 
 def _differ_by_percent_sign(a: str, b: str) -> bool:
     """Data sets write the gold of "what percentage?" as 25. Below 1, a bare number is more likely a share."""
     digits = a.removesuffix("%")
     value = parse_number(digits)
-    return digits == b.removesuffix("%") and value is not None and abs(value) >= 1
+    return a != b and digits == b.removesuffix("%") and value is not None and abs(value) >= 1

@@ -1,6 +1,6 @@
 """The majority vote that stands in for a label."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,11 +19,15 @@ def majority_vote(answers: Sequence[str | None]) -> Vote:
     """Count equivalent answers together. A tie goes to the answer seen first; a missing answer never wins."""
     votes: Counter[str] = Counter()
     first_spelling: dict[str | None, str] = {}
+    spellings: dict[str, list[str]] = defaultdict(list)
     for answer in answers:
         if answer is None or not answer.strip():
             continue
         if answer not in first_spelling:
-            first_spelling[answer] = next((seen for seen in votes if equivalent(seen, answer)), answer)
+            # Against every spelling in a class: 5 m and 5 km both equal a bare 5, but not each other.
+            fits = (first for first in votes if all(equivalent(seen, answer) for seen in spellings[first]))
+            first_spelling[answer] = next(fits, answer)
+            spellings[first_spelling[answer]].append(answer)
         votes[first_spelling[answer]] += 1
     if not votes:
         return Vote(answer=None, agreement=0.0, tied=False, winners=(False,) * len(answers))

@@ -52,7 +52,7 @@ def read_architecture(folder: Path) -> Architecture | None:
     head_width = config.get("head_dim") or (128 if config["model_type"] == "qwen3" else config["hidden_size"] // heads)
     if rope_type == "default":
         theta = rope.get("rope_theta") or config.get("rope_theta") or 10_000.0
-        frequencies, gain = 1.0 / theta ** (torch.arange(0, head_width, 2) / head_width), 1.0
+        frequencies, gain = 1.0 / theta ** (torch.arange(0, head_width, 2, dtype=torch.float32) / head_width), 1.0
     else:  # worth the seconds that importing transformers takes
         from transformers import AutoConfig
         from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS

@@ -54,7 +54,7 @@ def sample(
         attend = cache.decode([Row(place, draft.sample % size.samples, len(draft.tokens)) for place, draft in running])
         inputs = [(draft.tokens or draft.prompt.tokens)[-1] for draft in drafts]
         positions = [len(draft.prompt.tokens) + len(draft.tokens) - 1 for draft in drafts]
-        draws = torch.tensor([float(draft.draws[len(draft.tokens)]) for draft in drafts], device=backend.device)
+        draws = torch.from_numpy(np.array([draft.draws[len(draft.tokens)] for draft in drafts])).to(backend.device)
         logits = decoder.logits(decoder(inputs, positions, attend))
         tokens, logprobs = (chosen.tolist() for chosen in backend.choose_tokens(logits, sampling.temperature, draws))
         for draft, token, logprob in zip(drafts, tokens, logprobs, strict=True):

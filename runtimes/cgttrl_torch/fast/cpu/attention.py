@@ -28,7 +28,7 @@ from cgttrl_torch.fast.cpu.simd import (
     store,
     total,
 )
-from cgttrl_torch.fast.cpu.tiles import hide, query_offset, to_mix, to_score, fill_pages
+from cgttrl_torch.fast.cpu.tiles import fill_pages, hide, query_offset, to_mix, to_score
 
 
 class Attention:
