@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Chat
-from cgttrl.loop import Lesson, steps
+from cgttrl.loop import Lesson, steps, warm_up
 from cgttrl.model_files import locate_model
 from cgttrl.objective import Batch, Objective, Rollout, group_advantages
 from cgttrl.runtime import Completion, Hardware, Optimizer, Prompt, Sampling, find_provider
@@ -46,9 +45,7 @@ def measure(work: Work) -> Measurement:
     runtime = find_provider("torch").load(files.folder, Hardware(**work.options))
     runtime.set_adapter(Adapter.fresh(runtime.layer_shapes, RANK, seed=0))
     method = TrainOnEverything(Chat(files.folder), work.conversations)
-    # The kernels load on first use. That is loading, which no arm counts.
-    runtime.sample([Prompt([1, 2])], replace(method.sampling, max_tokens=1))
-    runtime.accumulate(Batch([1, 2], [Rollout([3], advantage=0.0)]), method.objective)
+    warm_up(runtime, method)  # part of loading, which no arm counts
     start = time.perf_counter()
     tokens = sum(step.trained_tokens for step in islice(steps(runtime, method), len(method.schedule)))
     return Measurement(time.perf_counter() - start, len(work.conversations), tokens, runtime.description)

@@ -1,14 +1,15 @@
 """One call of `adapt`: drive the loop from a run's checkpoint until it must stop, then write the results."""
 
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
 from threading import Event
+from typing import Any
 
 from cgttrl.adapter import Adapter
 from cgttrl.cg_ttrl import CgTtrl
 from cgttrl.errors import Cancelled, InputError
-from cgttrl.loop import Step, steps
+from cgttrl.loop import Step, steps, warm_up
 from cgttrl.prompts import Reply
 from cgttrl.report import render_report
 from cgttrl.results import Answer, Progress, Run, Stage, Status
@@ -34,6 +35,7 @@ class Adaptation:
     on_step: Callable[[Step], None]
     on_progress: Callable[[Progress], None]
     cancel: Event
+    checkpoint: Checkpoint = field(init=False)
 
     def run(self) -> Run:
         """Leave the folder and the runtime at the last whole step, however the work ends."""
@@ -65,6 +67,8 @@ class Adaptation:
 
     def _train(self) -> Status:
         history = list(self.checkpoint.steps)
+        if len(history) < self._last_step:
+            warm_up(self.runtime, self.method)
         first_step, start = len(history), time.monotonic()
         deadline = start + self.budget - sum(step.seconds for step in history)
 
@@ -93,7 +97,9 @@ class Adaptation:
     def _answer_greedily(self) -> None:
         """Have the adapted model answer every question once, with the same examples as in training."""
         questions, prompter = self.method.questions, self.method.prompter
-        done = first = len(self._greedy_replies())
+        journal, step = self.folder.greedy_replies, len(self.checkpoint.steps)
+        journal.reset(rows := journal.read())  # without any line that a crash cut short
+        done = first = sum(len(row["record"]) for row in rows if row["step"] == step)
         start = time.monotonic()
 
         def on_tokens(_: object, ended: int) -> None:
@@ -103,15 +109,12 @@ class Adaptation:
         while chunk := questions[done : done + _ANSWERED_TOGETHER]:
             prompts = [Prompt(prompter.prompt(question)) for question in chunk]
             groups = self.runtime.sample(prompts, prompter.sampling(votes=1), on_tokens)
-            replies = [asdict(prompter.read(question, group[0])) for question, group in zip(chunk, groups, strict=True)]
-            self.folder.greedy_replies.append({"step": len(self.checkpoint.steps), "replies": replies})
+            record = [
+                {"question": index, "replies": [asdict(prompter.read(questions[index], completion))]}
+                for index, [completion] in enumerate(groups, done)
+            ]
+            journal.append({"step": step, "record": record})
             done += len(chunk)
-
-    def _greedy_replies(self) -> list[Reply]:
-        """Those given so far by the current adapter. Any from an older one are dropped."""
-        rows = [row for row in self.folder.greedy_replies.read() if row["step"] == len(self.checkpoint.steps)]
-        self.folder.greedy_replies.reset(rows)
-        return [Reply(**reply) for row in rows for reply in row["replies"]]
 
     def _tell(self, stage: Stage, share: float, seconds_left: float | None) -> None:
         if self.cancel.is_set():
@@ -120,18 +123,22 @@ class Adaptation:
         self.on_progress(Progress(stage, share, seconds_left, agreement))
 
     def _conclude(self, status: Status) -> Run:
-        """Each question's latest vote, joined by its greedy reply, which comes first and so settles a tie."""
-        greedy = self._greedy_replies()
-        latest = {row["question"]: row["replies"] for step in self.checkpoint.steps for row in step.record}
+        """Each question's latest vote, joined by its latest greedy reply, which comes first and so settles a tie."""
+        greedy = _latest_replies(row["record"] for row in self.folder.greedy_replies.read())
+        sampled = _latest_replies(step.record for step in self.checkpoint.steps)
         answers = []
         for index, question in enumerate(self.method.questions):
-            replies = greedy[index : index + 1] + [Reply(**reply) for reply in latest.get(index, [])]
+            replies = [Reply(**reply) for reply in greedy.get(index, []) + sampled.get(index, [])]
             answers.append(Answer.elect(question, replies, due=self.method.settings.votes + 1))
         run = Run(self.folder.path, status, answers, self.checkpoint.steps)
         self.folder.answers.reset(map(asdict, answers))
         write_atomically(self.folder.report, render_report(run, self.identity).encode())
         self.folder.write_manifest(self.identity, run.outcome() | {"runtime": self.runtime.description})
         return run
+
+
+def _latest_replies(records: Iterable[Any]) -> dict[int, list[Any]]:
+    return {row["question"]: row["replies"] for record in records for row in record}
 
 
 def _time_left(seconds: float, done: float, remaining: float) -> float | None:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cgttrl.objective import Batch, Objective
+from cgttrl.objective import Batch, Objective, Rollout
 from cgttrl.runtime import Completion, Optimizer, Prompt, Runtime, Sampling, ignore
 
 
@@ -63,6 +63,12 @@ def steps(
     """
     for step in count(done + 1):
         yield _take_step(runtime, method, step, on_progress)
+
+
+def warm_up(runtime: Runtime, method: Method) -> None:
+    """Have the runtime load or compile what a step needs, before any clock starts. It adds a zero gradient."""
+    runtime.sample([Prompt([0, 0])], replace(method.sampling, max_tokens=1))
+    runtime.accumulate(Batch([0, 0], [Rollout([0], advantage=0.0)]), Objective())
 
 
 def _take_step(runtime: Runtime, method: Method, step: int, on_progress: Callable[[float], None]) -> Step:

@@ -140,6 +140,13 @@ def test_a_spent_budget_still_answers_and_may_grow(adapt):
     assert result(adapt(budget="1h")) == result(adapt(out="unbroken"))
 
 
+def test_going_on_with_a_run_never_takes_an_answer_away(adapt):
+    adapt(budget=0.0001)
+    cancel = Event()
+    run = adapt(cancel=cancel, on_step=lambda _: cancel.set())
+    assert len(run.steps) == 1 and all(answer.response for answer in run.answers)
+
+
 def test_the_budget_counts_the_steps_before_a_resume(adapt):
     spent = sum(step.seconds for step in adapt().steps)
     run = adapt(epochs=2, budget=spent)
