@@ -3,8 +3,9 @@
 import hashlib
 import io
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from cgttrl.retrieval.texts import Texts
 from cgttrl.storage import write_atomically
 
 FORMAT_VERSION = 1  # raise it when the arrays or `terms` change
+_LOOK_AHEAD = 100  # multiple-choice examples that a search passes over for an open question, at most
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,24 @@ class Pool:
             raise InputError(f"The number of examples is {count}; it must be 0 or more.")
         if count == 0:
             return []
-        wording, scores = Wording.of(question), self._index.cosines(question)
+        wording = Wording.of(question)
         matches: list[Match] = []
-        seen = set()
+        last_resorts: list[Match] = []
+        for match, other in islice(self._candidates(question, wording), count + _LOOK_AHEAD):
+            # Shown multiple choice, a small model answers an open question with a letter.
+            (last_resorts if other.options and not wording.options else matches).append(match)
+            if len(matches) == count:
+                return matches
+        return sorted(matches + last_resorts[: count - len(matches)], key=lambda match: -match.score)
+
+    def _candidates(self, question: str, wording: Wording) -> Iterator[tuple[Match, Wording]]:
+        scores, seen = self._index.cosines(question), set()
         for position in best_first(scores):
             example = self[position]
             spelling = " ".join(example.question.casefold().split())
-            if spelling not in seen and not is_near_copy(wording, Wording.of(example.question)):
-                matches.append(Match(example, float(scores[position])))
-                if len(matches) == count:
-                    break
+            if spelling not in seen and not is_near_copy(wording, other := Wording.of(example.question)):
+                yield Match(example, float(scores[position])), other
             seen.add(spelling)
-        return matches
 
     def save(self, path: Path) -> None:
         """Write one self-contained file of plain arrays, for `load_pool`."""
