@@ -81,6 +81,16 @@ def check_fits(parameters: int, hardware: Hardware) -> None:
         )
 
 
+def _describe_threads() -> str:
+    import numba
+
+    threads = torch.get_num_threads()
+    numba.get_num_threads()  # makes it choose a thread pool
+    torch.set_num_threads(threads)
+    slow = numba.threading_layer() == "workqueue"
+    return f"{threads}" + (" (install OpenMP, such as libgomp1, for twice the speed on the cpu)" if slow else "")
+
+
 def describe() -> dict[str, str]:
     device = choose_device(Hardware())
     dtype = choose_dtype(Hardware(), device)
@@ -89,7 +99,7 @@ def describe() -> dict[str, str]:
     return {
         "torch": torch.__version__,
         "device": f"{device} ({name})",
-        "threads": str(torch.get_num_threads()),
+        "threads": _describe_threads(),
         "precision": dtype_name(dtype) + (" (int8 is available)" if device.type == "cpu" and has_int8() else ""),
         "memory": f"{total_memory(device) / 1e9:.1f} GB",
         "largest model": f"about {largest / 1e9:.1f} billion parameters",
