@@ -1,6 +1,5 @@
 """Pools that the user has added under a name: their examples as JSON lines, beside a note of their source."""
 
-import json
 from dataclasses import dataclass
 
 from cgttrl.data import Columns, Source, read_examples
@@ -8,7 +7,8 @@ from cgttrl.data.records import USUAL_COLUMNS
 from cgttrl.data.sources import BUILT_IN, POOL_NAME, added_pool_names, added_pool_path, describe
 from cgttrl.errors import InputError
 from cgttrl.retrieval.cache import open_pool
-from cgttrl.retrieval.pool import Pool, write_private
+from cgttrl.retrieval.pool import Pool
+from cgttrl.storage import json_lines, write_private
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,7 @@ def add_pool(name: str, source: Source, columns: Columns = USUAL_COLUMNS, *, rep
     with FileLock(path.with_suffix(".lock"), mode=0o600):
         if path.exists() and not replace:
             raise InputError(f"There is already a pool named {name!r}. Choose another name, or pass --replace.")
-        lines = (json.dumps(vars(example), ensure_ascii=False) + "\n" for example in read_examples(source, columns))
-        write_private(path, "".join(lines).encode())
+        write_private(path, json_lines(map(vars, read_examples(source, columns))))
         write_private(path.with_suffix(".source"), describe(source).encode(errors="replace"))
         return open_pool(name)
 

@@ -15,7 +15,7 @@ from cgttrl.errors import InputError
 from cgttrl.retrieval.index import Index, best_first, fit_index
 from cgttrl.retrieval.near_copy import Wording, is_near_copy
 from cgttrl.retrieval.texts import Texts
-from cgttrl.storage import write_atomically
+from cgttrl.storage import write_private
 
 FORMAT_VERSION = 1  # raise it when the arrays or `terms` change
 _LOOK_AHEAD = 100  # multiple-choice examples that a search passes over for an open question, at most
@@ -82,12 +82,6 @@ class Pool:
             weights=index.weights,
         )
         write_private(Path(path), content.getvalue())
-
-
-def write_private(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    write_atomically(path, content)
-    path.chmod(0o600)
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
