@@ -13,7 +13,7 @@ from cgttrl.data.row import Row, make_row
 from cgttrl.errors import InputError
 from cgttrl.storage import data_folder
 
-BUILT_IN = ("starter", "demo")
+BUILT_IN = ("starter", "demo", "logic")
 POOL_NAME = re.compile(r"\w[\w-]{0,59}")  # no dot or slash, so a name is never taken for a data file
 
 

@@ -5,10 +5,12 @@ from cgttrl_pools import (
     ages,
     algebra,
     averages,
+    booleans,
     dates,
     demo_questions,
     geometry,
     grouping,
+    liars,
     money,
     multiple_choice,
     percentages,
@@ -16,9 +18,11 @@ from cgttrl_pools import (
     ratios,
     reasoning,
     units,
+    walks,
 )
+from cgttrl_pools.templates import Template
 
-__all__ = ["demo", "starter"]
+__all__ = ["demo", "logic", "starter"]
 
 EXAMPLES_PER_TEMPLATE = 20  # a multiple of 4, so that every option letter is right equally often
 TOPICS = {
@@ -37,10 +41,21 @@ TOPICS = {
     "multiple choice": multiple_choice.TEMPLATES,
     "reasoning": reasoning.TEMPLATES,
 }
+EXAMPLES_PER_PUZZLE_WORDING = 100  # even, so that both answers are right equally often
+PUZZLES = {"liars": liars.TEMPLATES, "walks": walks.TEMPLATES, "booleans": booleans.TEMPLATES}
 
 
 def starter() -> list[dict[str, str]]:
     """The starter pool: rows of `id`, `question`, `solution`, `answer` and `topic`, the same on every call."""
+    return _worked_rows(TOPICS, EXAMPLES_PER_TEMPLATE)
+
+
+def logic() -> list[dict[str, str]]:
+    """A pool of puzzles with two possible answers, in rows like those of `starter`."""
+    return _worked_rows(PUZZLES, EXAMPLES_PER_PUZZLE_WORDING)
+
+
+def _worked_rows(topics: dict[str, list[Template]], count: int) -> list[dict[str, str]]:
     return [
         {
             "id": f"{template.name}-{number}",
@@ -49,9 +64,9 @@ def starter() -> list[dict[str, str]]:
             "answer": example.answer,
             "topic": topic,
         }
-        for topic, templates in TOPICS.items()
+        for topic, templates in topics.items()
         for template in templates
-        for number, example in enumerate(template.examples(EXAMPLES_PER_TEMPLATE), start=1)
+        for number, example in enumerate(template.examples(count), start=1)
     ]
 
 

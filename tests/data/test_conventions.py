@@ -89,7 +89,7 @@ def test_a_column_given_one_role_loses_its_usual_one():
     assert (row.response, row.answer) == ("It is 4.", "4")
 
 
-@pytest.mark.parametrize("name", ["demo", "starter"])
+@pytest.mark.parametrize("name", ["demo", "starter", "logic"])
 def test_built_in_sets_have_an_answer_for_each_question(name):
     answers = read_answer_key(name)
     assert all(answers)
