@@ -47,6 +47,12 @@ def option_columns(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(by_letter[letter] for letter in letters) if is_run else ()
 
 
+@lru_cache(maxsize=256)
+def incorrect_columns(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Columns `Incorrect Answer 1`, `Incorrect Answer 2`, ..., as GPQA holds its wrong choices."""
+    return tuple(name for name in names if re.fullmatch(r"incorrectanswer\d+", plain_name(name)))
+
+
 def missing_column(role: str, names: Sequence[str], columns: Columns) -> str:
     chosen = getattr(columns, role)
     wanted = f"no column named {chosen!r}" if chosen else f"no {role} column ({', '.join(USUAL_NAMES[role][:4])})"

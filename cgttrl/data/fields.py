@@ -1,8 +1,9 @@
 """A row's question, solution and answer, by the conventions of the well-known data sets."""
 
 import re
+from string import ascii_uppercase as LETTERS
 
-from cgttrl.data.options import option_letter, read_options, with_options
+from cgttrl.data.options import mixed_options, option_letter, read_options, with_options
 from cgttrl.data.row import Row
 
 MAX_QUESTION_CHARACTERS = 100_000
@@ -32,6 +33,8 @@ def solution_and_answer(row: Row) -> tuple[str, str]:
     answer_cell = row.text("answer")
     working, marked_answer = _split_working(answer_cell)
     solution, solution_answer = _split_working(row.text("solution"))
+    if answer_cell and mixed_options(row):  # the cell is an option's text, even where it reads "B"
+        return solution, LETTERS[read_options(row).index(answer_cell)]
     if marked_answer:
         solution = solution or working
     answer = _WHOLE_FLOAT.sub(r"\1", marked_answer or answer_cell or solution_answer)

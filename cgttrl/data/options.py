@@ -1,13 +1,14 @@
 """The choices of a multiple-choice question, in the shapes that data sets give them."""
 
 import ast
+import hashlib
 import re
 import warnings
 from collections.abc import Mapping
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
-from cgttrl.data.columns import option_columns
+from cgttrl.data.columns import incorrect_columns, option_columns
 from cgttrl.data.row import Row
 
 
@@ -15,15 +16,28 @@ def read_options(row: Row) -> list[str]:
     """The choices in order, without their letters."""
     name = row.column("options")
     values = _as_list(row.cells[name], row) if name else [row.cells[key] for key in option_columns(tuple(row.cells))]
-    options = [row.as_text(value, name or "options") for value in values]
+    mixed = mixed_options(row)
+    options = mixed or [row.as_text(value, name or "options") for value in values]
     while options and not options[-1]:
         options.pop()
     if len(options) > len(LETTERS):
         raise row.error(f"there are {len(options)} options. Keep at most {len(LETTERS)}, one for each letter.")
+    if mixed:  # these never had letters of their own
+        return options
     lettered = list(zip(LETTERS, options, strict=False))
     # Only when all carry their own letter is it a label: "A. Lincoln" may be a name. AQuA repeats some: "A)A)5".
     labels = [re.match(rf"(?i)(?:\(?{letter} ?[).:]\s*)+", option) for letter, option in lettered]
     return [label.string[label.end() :] for label in labels if label] if all(labels) else options
+
+
+def mixed_options(row: Row) -> list[str]:
+    """The answer among the row's incorrect ones, if it has any, in an order that is blind to which is right."""
+    incorrect = {row.as_text(row.cells[name], name) for name in incorrect_columns(tuple(row.cells))} - {""}
+    if not incorrect:
+        return []
+    question = row.text("question")  # without it, options that recur would always get the same letters
+    options = (incorrect | {row.text("answer")}) - {""}
+    return sorted(options, key=lambda option: hashlib.sha256(f"{question}\n{option}".encode()).digest())
 
 
 def with_options(question: str, options: list[str]) -> str:
