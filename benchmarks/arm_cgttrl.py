@@ -6,7 +6,7 @@ from itertools import islice
 
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Chat
-from cgttrl.loop import Lesson, steps, warm_up
+from cgttrl.loop import Lesson, Step, steps, warm_up
 from cgttrl.model_files import locate_model
 from cgttrl.objective import Batch, Objective, Rollout, group_advantages
 from cgttrl.runtime import Completion, Hardware, Optimizer, Prompt, Sampling, find_provider
@@ -27,16 +27,18 @@ class TrainOnEverything:
         prompts = [Prompt(chat.encode(messages), seed) for seed, messages in enumerate(conversations)]
         self.schedule = [prompts[i : i + Settings.step_size] for i in range(0, len(prompts), Settings.step_size)]
 
-    def prompts(self, step: int) -> list[Prompt]:
-        return self.schedule[step - 1]
+    def prompts(self, history: Sequence[Step]) -> list[Prompt]:
+        return self.schedule[len(history)]
 
-    def teach(self, step: int, prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]) -> Lesson:
+    def teach(
+        self, history: Sequence[Step], prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]
+    ) -> Lesson:
         advantages = group_advantages(alternating_rewards(SAMPLES))
         batches = [
             Batch(prompt.tokens, [Rollout(c.tokens, a, c.logprobs) for c, a in zip(group, advantages, strict=True)])
             for prompt, group in zip(prompts, groups, strict=True)
         ]
-        return Lesson(batches, {}, None)
+        return Lesson(len(prompts), batches, {}, None)
 
 
 def measure(work: Work) -> Measurement:

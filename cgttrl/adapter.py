@@ -1,5 +1,6 @@
 """LoRA adapters as plain arrays in PEFT's layout, and as PEFT folders."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -45,6 +46,16 @@ class Adapter:
             tensors[name_a] = (random.uniform(-1, 1, (rank, inputs)) / np.sqrt(inputs)).astype(np.float32)
             tensors[name_b] = np.zeros((outputs, rank), np.float32)
         return cls(rank, 2 * rank, tensors)
+
+    def is_idle(self) -> bool:
+        """Whether it changes nothing."""
+        return not any(tensor.any() for name, tensor in self.tensors.items() if "lora_B" in name)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr(self.scale).encode())
+        for _, tensor in sorted(self.tensors.items()):
+            digest.update(tensor.tobytes())
+        return digest.hexdigest()
 
     def check_matches(self, layers: LayerShapes) -> None:
         """Refuse an adapter that would load and then do nothing, or only part of its job."""

@@ -4,57 +4,31 @@ For each question, `votes` samples elect an answer. The first `train` of them ar
 GRPO moves the adapter toward those that did. With no examples this is plain TTRL (arXiv 2504.16084).
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import asdict
-from statistics import fmean
-
-import numpy as np
 
 from cgttrl.answers import Vote
-from cgttrl.data import Question
-from cgttrl.loop import Lesson
-from cgttrl.objective import Batch, Objective, Rollout, group_advantages
-from cgttrl.prompts import Prompter, count_votes
-from cgttrl.runtime import Completion, Optimizer, Prompt
+from cgttrl.data import Example, Question
+from cgttrl.loop import Lesson, Step
+from cgttrl.objective import Batch, Rollout, group_advantages
+from cgttrl.runtime import Completion, Prompt
 from cgttrl.settings import Settings
+from cgttrl.voting import Voting
 
 
-class CgTtrl:
-    def __init__(self, questions: Sequence[Question], prompter: Prompter) -> None:
-        self.questions = questions
-        self.prompter = prompter
-        self.settings = settings = prompter.settings
-        self.steps_per_epoch = math.ceil(len(questions) / settings.step_size)
-        self.sampling = prompter.sampling(settings.votes)
-        self.objective = Objective(temperature=settings.temperature, kl_weight=settings.kl_weight)
-        self.optimizer = Optimizer(learning_rate=settings.learning_rate)
+class CgTtrl(Voting):
+    def examples(self, question: Question, turns: range) -> list[list[Example]]:
+        return [self.prompter.examples(question, self.settings.examples)]
 
-    def prompts(self, step: int) -> list[Prompt]:
-        epoch, indices = self._schedule(step)
-        seeds = (np.random.SeedSequence([self.settings.seed, epoch, index]) for index in indices)
-        return [
-            Prompt(self.prompter.prompt(self.questions[index]), seed=int(seed.generate_state(1, np.uint64)[0]))
-            for index, seed in zip(indices, seeds, strict=True)
+    def teach(
+        self, history: Sequence[Step], prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]
+    ) -> Lesson:
+        polls = self.polls(self.schedule(len(history))[1], prompts, groups)
+        batches = [
+            Batch(poll.prompts[0].tokens, rollouts)
+            for poll in polls
+            if (rollouts := rollouts_toward(self.rewarded(poll.vote), poll.completions, self.settings))
         ]
-
-    def teach(self, step: int, prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]) -> Lesson:
-        batches, votes, record = [], [], []
-        for index, prompt, group in zip(self._schedule(step)[1], prompts, groups, strict=True):
-            replies = [self.prompter.read(self.questions[index], completion) for completion in group]
-            vote = count_votes(replies)
-            if rollouts := rollouts_toward(vote, group, self.settings):
-                batches.append(Batch(prompt.tokens, rollouts))
-            votes.append(vote)
-            record.append({"question": index, "replies": [asdict(reply) for reply in replies]})
-        diagnostics = {"agreement": fmean(vote.agreement for vote in votes), "ties": sum(vote.tied for vote in votes)}
-        return Lesson(batches, diagnostics, record)
-
-    def _schedule(self, step: int) -> tuple[int, list[int]]:
-        """A step's epoch and questions. Each epoch is shuffled afresh, and split into steps of even size."""
-        epoch, part = divmod(step - 1, self.steps_per_epoch)
-        order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(self.questions))
-        return epoch, np.array_split(order, self.steps_per_epoch)[part].tolist()
+        return self.lesson(polls, batches)
 
 
 def rollouts_toward(vote: Vote, group: Sequence[Completion], settings: Settings) -> list[Rollout]:

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
 from statistics import fmean
 from typing import Any, Protocol
 
 import numpy as np
 
+from cgttrl.budget import Cost, weighted_tokens
 from cgttrl.objective import Batch, Objective, Rollout
 from cgttrl.runtime import Completion, Optimizer, Prompt, Runtime, Sampling, ignore
 
@@ -18,21 +18,24 @@ from cgttrl.runtime import Completion, Optimizer, Prompt, Runtime, Sampling, ign
 class Lesson:
     """What a method makes of one step's groups."""
 
+    questions: int
     batches: Sequence[Batch]  # one update each; a group that teaches nothing has none
     diagnostics: dict[str, float]
     record: Any  # JSON that the method wants kept with the checkpoint
 
 
 class Method(Protocol):
-    """The blanks in the loop. Nothing here may depend on the clock, or on where the run will stop."""
+    """The blanks in the loop. All that a method knows of a run is its earlier steps, whose times it must not use."""
 
     sampling: Sampling
     objective: Objective
     optimizer: Optimizer
 
-    def prompts(self, step: int) -> Sequence[Prompt]: ...
+    def prompts(self, history: Sequence["Step"]) -> Sequence[Prompt]: ...
 
-    def teach(self, step: int, prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]) -> Lesson: ...
+    def teach(
+        self, history: Sequence["Step"], prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]
+    ) -> Lesson: ...
 
 
 @dataclass(frozen=True)
@@ -48,21 +51,27 @@ class Step:
     diagnostics: dict[str, float]
     record: Any = field(repr=False)
 
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.seconds, self.diagnostics["weighted_tokens"])
+
     def metrics(self) -> dict[str, float]:
         """The figures alone, in one flat row."""
         return {name: value for name, value in vars(self).items() if isinstance(value, int | float)} | self.diagnostics
 
 
 def steps(
-    runtime: Runtime, method: Method, done: int = 0, on_progress: Callable[[float], None] = ignore
+    runtime: Runtime, method: Method, history: Sequence[Step] = (), on_progress: Callable[[float], None] = ignore
 ) -> Iterator[Step]:
-    """Yield the steps after the first `done`, for as long as the caller iterates.
+    """Yield the steps after `history`, for as long as the caller iterates.
 
     `on_progress` is told often what share of the current step is finished. It may raise to abandon that step, and
     the learner must then be restored from the last checkpoint.
     """
-    for step in count(done + 1):
-        yield _take_step(runtime, method, step, on_progress)
+    history = list(history)
+    while True:
+        history.append(_take_step(runtime, method, history, on_progress))
+        yield history[-1]
 
 
 def warm_up(runtime: Runtime, method: Method) -> None:
@@ -71,15 +80,15 @@ def warm_up(runtime: Runtime, method: Method) -> None:
     runtime.accumulate(Batch([0, 0], [Rollout([0], advantage=0.0)]), Objective())
 
 
-def _take_step(runtime: Runtime, method: Method, step: int, on_progress: Callable[[float], None]) -> Step:
+def _take_step(runtime: Runtime, method: Method, history: Sequence[Step], on_progress: Callable[[float], None]) -> Step:
     start = time.perf_counter()
-    prompts = method.prompts(step)
+    prompts = method.prompts(history)
     samples = len(prompts) * method.sampling.group_size
     # Sampling and learning each take about half of a step.
     groups = runtime.sample(prompts, method.sampling, lambda _, ended: on_progress(ended / samples / 2))
     sampling_seconds = time.perf_counter() - start
 
-    lesson = method.teach(step, prompts, groups)
+    lesson = method.teach(history, prompts, groups)
     norms, gaps = [], []
     for index, batch in enumerate(lesson.batches):
         share = (1 + index / len(lesson.batches)) / 2
@@ -90,7 +99,10 @@ def _take_step(runtime: Runtime, method: Method, step: int, on_progress: Callabl
         gaps.append(_logprob_gap(batch, logprobs))
 
     completions = [completion for group in groups for completion in group]
+    trained_tokens = sum(batch.trained_tokens for batch in lesson.batches)
+    trained_prompt_tokens = sum(len(batch.prompt) for batch in lesson.batches)
     diagnostics = {
+        "weighted_tokens": weighted_tokens(prompts, groups, trained_prompt_tokens + trained_tokens),
         "sampling_seconds": sampling_seconds,
         "finished": fmean(completion.finished for completion in completions),
         "entropy": -fmean(logprob for completion in completions for logprob in completion.logprobs),
@@ -98,11 +110,11 @@ def _take_step(runtime: Runtime, method: Method, step: int, on_progress: Callabl
     if norms:
         diagnostics |= {"gradient_norm": fmean(norms), "logprob_gap": fmean(gaps)}
     return Step(
-        step=step,
+        step=len(history) + 1,
         seconds=time.perf_counter() - start,
-        questions=len(prompts),
+        questions=lesson.questions,
         sampled_tokens=sum(len(completion.tokens) for completion in completions),
-        trained_tokens=sum(batch.trained_tokens for batch in lesson.batches),
+        trained_tokens=trained_tokens,
         updates=len(norms),
         diagnostics=lesson.diagnostics | diagnostics,
         record=lesson.record,

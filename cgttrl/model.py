@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from threading import Event, RLock
@@ -10,11 +10,14 @@ from typing import Any
 
 from cgttrl.adaptation import Adaptation
 from cgttrl.adapter import Adapter
+from cgttrl.budget import Cost, read_budget
 from cgttrl.cg_ttrl import CgTtrl
 from cgttrl.chat import Chat
-from cgttrl.data import Columns, Source, read_questions
+from cgttrl.data import Columns, Question, Source, read_questions
 from cgttrl.data.records import USUAL_COLUMNS
-from cgttrl.errors import Cancelled
+from cgttrl.distil import Distil
+from cgttrl.errors import Cancelled, InputError
+from cgttrl.guard import Probe
 from cgttrl.loop import Step
 from cgttrl.model_files import ModelFiles, locate_model
 from cgttrl.prompts import Prompter
@@ -22,7 +25,7 @@ from cgttrl.results import Answer, Progress, Run
 from cgttrl.retrieval import Pool, load_pool, open_pool
 from cgttrl.run_folder import RunFolder, identify
 from cgttrl.runtime import Hardware, Prompt, Runtime, find_provider, ignore
-from cgttrl.settings import DEFAULT_MODEL, DEFAULT_POOL, Settings, budget_seconds, check_whole_number
+from cgttrl.settings import DEFAULT_MODEL, DEFAULT_POOL, MOST_EPOCHS, Settings, check_whole_number
 
 
 def load(
@@ -43,7 +46,9 @@ def load(
     if run.exists():
         manifest = run.manifest()
         files = locate_model(manifest["model"]["name"], manifest["model"]["revision"])
-        settings, adapter = Settings(**manifest["settings"]), Adapter.load(run.adapter)
+        settings, adapter = run.settings(), Adapter.load(run.adapter)
+        if settings.distil and pool is None:  # it was trained to need no examples; a pool named now is meant for use
+            settings = replace(settings, examples=0)
         pool = load_pool(run.pool) if pool is None else pool
     else:
         files = locate_model(model)
@@ -68,7 +73,8 @@ class Model:
     ) -> None:
         chat = Chat(files.folder)
         self.files = files
-        self._prompter = Prompter(chat, pool, settings or Settings.choose(chat.default_max_tokens))
+        stock = Settings.choose(chat.default_max_tokens, recipe="cg-ttrl")  # until it is adapted, examples guide it
+        self.prompter = Prompter(chat, pool, settings or stock)
         self._start_runtime = start_runtime
         self._turn = RLock()
 
@@ -85,8 +91,9 @@ class Model:
         questions: Source,
         *,
         out: str | os.PathLike[str] | None = None,
-        epochs: int = 1,
-        budget: str | float | None = None,
+        epochs: int | None = None,
+        budget: str | float | Cost | None = None,
+        start_from: str | os.PathLike[str] | None = None,
         columns: Columns = USUAL_COLUMNS,
         on_step: Callable[[Step], None] = ignore,
         on_progress: Callable[[Progress], None] = ignore,
@@ -95,34 +102,60 @@ class Model:
     ) -> Run:
         """Train an adapter on unlabelled questions and answer them. From then on, `ask` uses that adapter.
 
-        `settings` are the fields of `Settings`. The same call with the same `out` resumes.
+        `settings` are the fields of `Settings`. The same call with the same `out` resumes. `start_from` is an earlier
+        run, whose adapter this one builds on.
         """
-        check_whole_number("epochs", epochs, 1, 10_000)
-        seconds = budget_seconds(budget)
-        chosen = Settings.choose(self._prompter.chat.default_max_tokens, **settings)
-        prompter = replace(self._prompter, settings=chosen)
-        method = CgTtrl(read_questions(questions, columns), prompter)
-        for question in method.questions:
+        if epochs is not None:
+            check_whole_number("epochs", epochs, 1, MOST_EPOCHS)
+        limit, asked = read_budget(budget), read_questions(questions, columns)
+        folder = None if out is None else RunFolder(Path(out).expanduser())
+        start, earlier_questions = (None, []) if start_from is None else self._earlier_run(start_from, folder)
+        chosen = self._choose_settings(settings, folder, start)
+        prompter, probe = Prompter(self.prompter.chat, self.prompter.pool, chosen), None
+        for question in asked:
             prompter.check_fits(question)
-        identity = identify(self.files, prompter.pool, method.questions, chosen)
-        folder = RunFolder.default(identity) if out is None else RunFolder(Path(out).expanduser())
+        identity = identify(self.files, prompter.pool, asked, chosen, start)
+        folder = folder or RunFolder.default(identity)
         folder.check_usable(identity)
+        if chosen.guard:  # near the earlier questions too, so that forgetting them shows
+            probe = Probe.choose(prompter, [*asked, *earlier_questions])
+            prompter = replace(prompter, held_out=frozenset(example.question for example in probe.examples))
 
         with self._turn:
             adaptation = Adaptation(
                 runtime=self.runtime,
-                method=method,
+                method=(Distil if chosen.distil else CgTtrl)(asked, prompter),
+                probe=probe,
+                start=start,
                 folder=folder,
                 identity=identity,
                 epochs=epochs,
-                budget=seconds,
+                budget=limit,
                 on_step=on_step,
                 on_progress=on_progress,
                 cancel=cancel or Event(),
             )
             with folder.claim(identity, prompter.pool):
-                self._prompter = prompter
+                self.prompter = replace(prompter, held_out=frozenset()).after_training()
                 return adaptation.run()
+
+    def _choose_settings(self, given: dict[str, Any], folder: RunFolder | None, start: Adapter | None) -> Settings:
+        """A setting that is not given comes from the run that is being resumed, or else from the recipe."""
+        given = {name: value for name, value in given.items() if value is not None}
+        if start and given.setdefault("rank", start.rank) != start.rank:
+            raise InputError(f"rank is {given['rank']}, but the adapter to start from has rank {start.rank}.")
+        if folder and folder.exists() and given.items() <= asdict(stored := folder.settings()).items():
+            return stored
+        return Settings.choose(self.prompter.chat.default_max_tokens, **given)
+
+    def _earlier_run(self, path: str | os.PathLike[str], out: RunFolder | None) -> tuple[Adapter, list[Question]]:
+        earlier = RunFolder(Path(path).expanduser())
+        model = earlier.manifest()["model"]
+        if model["revision"] != self.files.revision:
+            raise InputError(f"{path} adapted {model['name']}, not this model. Name the same model, or start afresh.")
+        if out and out.path.resolve() == earlier.path.resolve():
+            raise InputError(f"{path} is the run to start from, so it is left alone. Choose another --out.")
+        return Adapter.load(earlier.adapter), earlier.questions()
 
     def ask(
         self,
@@ -142,8 +175,8 @@ class Model:
         check_whole_number("votes", votes, 1, 1024)
         [asked] = read_questions([question])
         chosen: dict[str, Any] = {"examples": examples, "max_tokens": max_tokens, "seed": seed}
-        settings = replace(self._prompter.settings, **{name: v for name, v in chosen.items() if v is not None})
-        prompter = replace(self._prompter, settings=settings)
+        settings = replace(self.prompter.settings, **{name: v for name, v in chosen.items() if v is not None})
+        prompter = replace(self.prompter, settings=settings)
         prompter.check_fits(asked)
         decode_next, streamed = prompter.chat.streaming_decoder(), ""
 

@@ -1,9 +1,11 @@
 """From a question to the prompt that training and answering share, and from a completion to its answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
-from cgttrl.answers import Vote, extract_answer, majority_vote, with_unit
+from cgttrl.answers import Vote, extract_answer, grade, majority_vote, with_unit
 from cgttrl.chat import Chat, Message
 from cgttrl.data import Example, Question
 from cgttrl.errors import InputError
@@ -21,9 +23,17 @@ class Reply:
     response: str
     answer: str | None
 
+    @cached_property
+    def ballot(self) -> str | None:
+        """The answer as it is counted: 5 m is not 5 km."""
+        return self.answer and with_unit(self.answer, self.response)
+
+    def is_right(self, question: Question, gold: str) -> bool:
+        return self.answer is not None and grade(self.response, gold, question=question.text).correct
+
 
 def count_votes(replies: Sequence[Reply]) -> Vote:
-    return majority_vote([reply.answer and with_unit(reply.answer, reply.response) for reply in replies])
+    return majority_vote([reply.ballot for reply in replies])
 
 
 def conversation(question: str, examples: Sequence[Example]) -> list[Message]:
@@ -42,17 +52,34 @@ class Prompter:
     chat: Chat
     pool: Pool
     settings: Settings
+    held_out: frozenset[str] = frozenset()  # questions of the pool that no prompt may show
 
-    def prompt(self, question: Question) -> list[int]:
+    def examples(self, question: Question, count: int) -> list[Example]:
+        """Closest first."""
+        if self.settings.control == "random-examples":
+            return self.pool.draw(question.text, count, self.settings.seed, self.held_out)
+        return [match.example for match in self.pool.search(question.text, count, self.held_out)]
+
+    def prompt(self, question: Question, examples: Sequence[Example] | None = None) -> list[int]:
         """The question with as many of its examples as fit. The least similar go first, and they go whole."""
-        examples = [match.example for match in self.pool.search(question.text, self.settings.examples)]
+        examples = self.examples(question, self.settings.examples) if examples is None else list(examples)
         while len(tokens := self.chat.encode(conversation(question.text, examples))) > self._room and examples:
             examples.pop()
         return tokens
 
+    def changed(self, **settings: Any) -> "Prompter":
+        return replace(self, settings=replace(self.settings, **settings))
+
+    def after_training(self) -> "Prompter":
+        """A model is asked as it was trained."""
+        return self.changed(examples=0) if self.settings.distil else self
+
+    def fits(self, question: Question) -> bool:
+        return len(self.prompt(question, [])) <= self._room
+
     def check_fits(self, question: Question) -> None:
-        length = len(self.chat.encode(conversation(question.text, [])))
-        if length > self._room:
+        if not self.fits(question):
+            length = len(self.prompt(question, []))
             raise InputError(
                 f"Question {question.id} is too long: its {length:,} tokens and a response of up to "
                 f"{self.settings.max_tokens:,} exceed the model's context of {self.chat.context_length:,}. "

@@ -1,16 +1,18 @@
 """What callers get back: answers, progress and finished runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from cgttrl.budget import Cost
 from cgttrl.data import Question
+from cgttrl.guard import Verdict
 from cgttrl.loop import Step
 from cgttrl.prompts import Reply, count_votes
 
-Stage = Literal["adapting", "answering"]
-Status = Literal["finished", "budget", "cancelled", "interrupted"]
+Stage = Literal["adapting", "checking", "answering", "voting"]
+Status = Literal["finished", "budget", "harmful", "futile", "cancelled", "interrupted"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Run:
     status: Status
     answers: Sequence[Answer]  # in the order of the questions
     steps: Sequence[Step]  # with those from before a resume
+    continued: bool  # whether it started from an earlier run's adapter
+    kept_step: int  # whose adapter the run stands behind: 0 is the one that it started from, and -1 none
+    verdict: Verdict | None  # None if there was no guard, or no check
+    cost: Cost  # of the steps, the checks and the answers
 
     def outcome(self) -> dict[str, Any]:
         return {
@@ -52,4 +58,7 @@ class Run:
             "seconds": sum(step.seconds for step in self.steps),
             "questions": len(self.answers),
             "answered": sum(answer.answer is not None for answer in self.answers),
+            "cost": asdict(self.cost),
+            "kept_step": self.kept_step,
+            "guard": self.verdict and self.verdict.outcome(),
         }

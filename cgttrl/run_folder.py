@@ -1,8 +1,8 @@
 """A run's folder: what identifies the run, its checkpoint, and its results."""
 
-import hashlib
 import io
 import json
+import shutil
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,24 +16,29 @@ import numpy as np
 from cgttrl.adapter import Adapter
 from cgttrl.data import Question
 from cgttrl.errors import InputError
+from cgttrl.guard import Check
 from cgttrl.loop import Step
+from cgttrl.migrations import upgrade_manifest, upgrade_step
 from cgttrl.model_files import ModelFiles
 from cgttrl.retrieval import Pool
 from cgttrl.settings import Settings
-from cgttrl.storage import Journal, data_folder, json_lines, write_atomically
+from cgttrl.storage import Journal, data_folder, digest, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LOCK = ".lock"
 
 Identity = dict[str, dict[str, Any]]
 
 
-def identify(model: ModelFiles, pool: Pool, questions: Sequence[Question], settings: Settings) -> Identity:
+def identify(
+    model: ModelFiles, pool: Pool, questions: Sequence[Question], settings: Settings, start: Adapter | None
+) -> Identity:
     """All that must stay the same for a run to be resumed."""
     return {
         "model": {"name": model.name, "revision": model.revision},
         "pool": {"fingerprint": pool.fingerprint},
-        "questions": {"fingerprint": _digest([asdict(question) for question in questions])},
+        "questions": {"fingerprint": digest([asdict(question) for question in questions])},
+        "starting adapter": {"fingerprint": start and start.fingerprint()},
         "settings": asdict(settings),
     }
 
@@ -54,6 +59,9 @@ class RunFolder:
         self.metrics = Journal(path / "metrics.jsonl")
         self.report = path / "report.html"
         self.greedy_replies = Journal(path / "checkpoint" / "greedy.jsonl")
+        self.late_votes = Journal(path / "checkpoint" / "votes.jsonl")
+        self._checks = Journal(path / "checkpoint" / "checks.jsonl")
+        self._checked = path / "checkpoint" / "checked"
         self._manifest = path / "run.json"
         self._state = path / "checkpoint" / "state.npz"
         self._steps = Journal(path / "checkpoint" / "steps.jsonl")
@@ -61,7 +69,7 @@ class RunFolder:
     @classmethod
     def default(cls, identity: Identity) -> "RunFolder":
         """The same command gets the same folder, and so resumes."""
-        return cls(data_folder() / "runs" / _digest(identity)[:12])
+        return cls(data_folder() / "runs" / digest(identity)[:12])
 
     def exists(self) -> bool:
         return self._manifest.is_file()
@@ -72,9 +80,17 @@ class RunFolder:
             version = manifest["cgttrl_run_format"]
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self.path} is not a run: it has no run.json that cgttrl wrote.") from None
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise InputError(f"{self.path} has run format {version}; this is format {FORMAT_VERSION}. Upgrade cgttrl.")
-        return manifest
+        return upgrade_manifest(manifest)
+
+    def settings(self) -> Settings:
+        return Settings(**self.manifest()["settings"])
+
+    def questions(self) -> list[Question]:
+        if not self.answers.path.exists():
+            raise InputError(f"{self.path} has no answers yet. Repeat its adapt command to finish it.")
+        return [Question(row["id"], row["question"]) for row in self.answers.read()]
 
     def check_usable(self, identity: Identity) -> None:
         """Refuse, without writing, a folder that holds anything but this very run."""
@@ -132,12 +148,28 @@ class RunFolder:
         np.savez(content, step=len(checkpoint.steps), rank=adapter.rank, alpha=adapter.alpha, **arrays)
         write_atomically(self._state, content.getvalue())
         self.metrics.append(checkpoint.steps[-1].metrics())
-        self._publish(adapter)
 
-    def restore(self, fresh: Adapter) -> Checkpoint:
+    def save_checks(self, checks: Sequence[Check], newest: Adapter) -> None:
+        """Keep each checked adapter that training made, as the guard may come back to it."""
+        self._checked.mkdir(exist_ok=True)
+        if checks[-1].step > 0:
+            self._save(newest, self._checked / str(checks[-1].step))
+        self._checks.reset(map(asdict, checks))
+        for folder in set(self._checked.iterdir()) - {self._checked / str(check.step) for check in checks}:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def checked_adapter(self, step: int) -> Adapter:
+        return Adapter.load(self._checked / str(step))
+
+    def publish(self, adapter: Adapter) -> None:
+        """Make this the adapter that the run stands behind."""
+        self._save(adapter, self.adapter)
+
+    def restore(self, start: Adapter) -> tuple[Checkpoint, list[Check]]:
         """The last committed checkpoint, or the start. Whatever was written after it is undone."""
         try:
-            checkpoint = self._read_checkpoint() if self._state.exists() else Checkpoint(fresh)
+            checkpoint = self._read_checkpoint() if self._state.exists() else Checkpoint(start)
+            checks = list(map(Check.from_json, self._checks.read()))
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"The checkpoint in {self.path} is damaged ({error}), so the run cannot go on. Its adapter and "
@@ -145,8 +177,7 @@ class RunFolder:
             ) from error
         self._steps.reset(map(asdict, checkpoint.steps))
         self.metrics.reset(step.metrics() for step in checkpoint.steps)
-        self._publish(checkpoint.adapter)
-        return checkpoint
+        return checkpoint, checks
 
     def _read_checkpoint(self) -> Checkpoint:
         with self._state.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
@@ -154,14 +185,14 @@ class RunFolder:
             def section(prefix: str) -> dict[str, np.ndarray]:
                 return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 
-            steps = [Step(**row) for row in self._steps.read()[: int(arrays["step"])]]
+            steps = [Step(**upgrade_step(row)) for row in self._steps.read()[: int(arrays["step"])]]
             if len(steps) < arrays["step"]:
                 raise ValueError("steps are missing from its log")
             adapter = Adapter(int(arrays["rank"]), int(arrays["alpha"]), section("adapter/"))
             return Checkpoint(adapter, section("optimizer/"), steps)
 
-    def _publish(self, adapter: Adapter) -> None:
-        adapter.save(self.adapter, base_model=self.manifest()["model"]["name"])
+    def _save(self, adapter: Adapter, folder: Path) -> None:
+        adapter.save(folder, base_model=self.manifest()["model"]["name"])
 
 
 def _describe_change(section: str, key: str, was: Any, now: Any) -> str:
@@ -169,10 +200,6 @@ def _describe_change(section: str, key: str, was: Any, now: Any) -> str:
         return f"the {section} changed"
     name = key if section == "settings" else f"the {section}'s {key}"
     return f"{name} was {was!r} and is now {now!r}"
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json_lines([value])).hexdigest()
 
 
 def _is_leftover(path: Path) -> bool:

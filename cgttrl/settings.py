@@ -1,7 +1,6 @@
-"""What shapes an adaptation, the named recipes, and time budgets."""
+"""What shapes an adaptation, and the named recipes."""
 
 import math
-import re
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -9,14 +8,16 @@ from cgttrl.errors import InputError
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_POOL = "starter"
+MOST_EPOCHS = 10_000
 
-_PAPER = {"kl_weight": 0.001, "train_on_ties": True}
+_PAPER = {"distil": False, "examples": 3, "train": 8, "learning_rate": 1e-4, "kl_weight": 0.001, "train_on_ties": True}
 RECIPES: dict[str, dict[str, Any]] = {"default": {}, "cg-ttrl": _PAPER, "ttrl": _PAPER | {"examples": 0}}
+CONTROLS = ("random-examples", "random-reward")
 
 _WHOLE_NUMBERS = {
     "examples": (0, 64),
     "votes": (2, 1024),
-    "train": (2, 1024),
+    "train": (1, 1024),
     "max_tokens": (1, 2**20),
     "step_size": (1, 1024),
     "rank": (1, 256),
@@ -31,15 +32,18 @@ class Settings:
 
     max_tokens: int  # its default depends on the model
     recipe: str = "default"
-    examples: int = 3
+    distil: bool = True  # False: the papers' GRPO, on the prompt that was sampled
+    examples: int = 2
     votes: int = 16
-    train: int = 8  # the first of the votes
+    train: int = 2  # samples of each question
     temperature: float = 0.7
-    learning_rate: float = 1e-4
+    learning_rate: float = 1.5e-4
     rank: int = 8
     step_size: int = 8  # questions sampled together, from one version of the adapter
     kl_weight: float = 0.0
     train_on_ties: bool = False  # a tie's winner is only the answer that was sampled first
+    guard: bool = True
+    control: str | None = None  # spoils one part of the method, to show what it is worth
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -51,6 +55,14 @@ class Settings:
                 raise InputError(f"{name} is {value!r}; it must be a number from {least} to {most}.")
         if self.train > self.votes:
             raise InputError(f"train is {self.train}, but there are only {self.votes} votes to train on.")
+        if self.train < 2 and not self.distil:
+            raise InputError("train is 1, but GRPO compares samples, and so needs 2 or more.")
+        if self.control not in (None, *CONTROLS):
+            raise InputError(f"There is no control named {self.control!r}. Choose from: {', '.join(CONTROLS)}.")
+
+    def usual_epochs(self, questions: int) -> int:
+        """Few questions are worth voting on again and again; many teach as much in one pass."""
+        return min(5, math.ceil(500 / questions)) if self.distil else 1
 
     @classmethod
     def choose(cls, default_max_tokens: int, **chosen: Any) -> "Settings":
@@ -63,7 +75,7 @@ class Settings:
         if recipe not in RECIPES:
             raise InputError(f"There is no recipe named {recipe!r}. Choose from: {', '.join(RECIPES)}.")
         if isinstance(chosen.get("votes"), int):
-            chosen.setdefault("train", min(cls.train, chosen["votes"]))
+            chosen.setdefault("train", min(RECIPES[recipe].get("train", cls.train), chosen["votes"]))
         chosen.setdefault("max_tokens", default_max_tokens)
         return cls(**RECIPES[recipe] | chosen)
 
@@ -71,17 +83,3 @@ class Settings:
 def check_whole_number(name: str, value: object, low: int, high: int) -> None:
     if not (isinstance(value, int) and low <= value <= high):
         raise InputError(f"{name} is {value!r}; it must be a whole number from {low} to {high}.")
-
-
-def budget_seconds(budget: str | float | None) -> float:
-    """Read `90s`, `10m`, `1h30m` or a number of seconds. None is no limit."""
-    if budget is None:
-        return math.inf
-    number = r"(\d+(?:\.\d+)?)\s*"
-    parts = re.fullmatch(rf"(?:{number}h\s*)?(?:{number}m(?:in)?\s*)?(?:{number}s?)?", str(budget).strip().lower())
-    seconds = (
-        sum(float(part or 0) * unit for part, unit in zip(parts.groups(), (3600, 60, 1), strict=True)) if parts else 0
-    )
-    if not seconds:
-        raise InputError(f"budget is {budget!r}; it must be a time above zero, such as 90s, 10m or 1h30m.")
-    return seconds

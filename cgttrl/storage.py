@@ -1,5 +1,6 @@
 """Where cgttrl keeps its files, and how it writes them without risking what is there."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterable
@@ -44,6 +45,10 @@ def json_lines(rows: Iterable[Any]) -> bytes:
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
 
 
+def digest(value: Any) -> str:
+    return hashlib.sha256(json_lines([value])).hexdigest()
+
+
 @dataclass(frozen=True)
 class Journal:
     """A JSON-lines file that grows a row at a time, so that saving a step costs the same however many came before."""
@@ -57,6 +62,10 @@ class Journal:
 
     def reset(self, rows: Iterable[Any]) -> None:
         write_atomically(self.path, json_lines(rows))
+
+    def mend(self) -> None:
+        """Drop a line that a crash cut short, which the next row would run into."""
+        self.reset(self.read())
 
     def append(self, row: Any) -> None:
         with self.path.open("ab") as file:

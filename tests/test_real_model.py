@@ -58,3 +58,12 @@ def test_adapting_gives_answers_and_an_adapter_on_which_stock_peft_agrees(folder
         abs(logprobs - runtime.logprobs(batch.prompt, [batch.rollouts[0].tokens], 1.0, adapted=False)[0]).max() > 0.01
     )
     assert relative_error(gradient_of(runtime), stock.gradient(batch, 1.0)) < 1e-3
+
+
+def test_the_guard_undoes_a_ruinous_learning_rate(tmp_path):
+    questions = [f"Mia has {count} stamps and gets 2 more. How many has she now?" for count in (3, 5, 7)]
+    model = cgttrl.load(MODEL, pool=[{"question": "What is 1 + 1?", "solution": "1 + 1 = 2", "answer": "2"}])
+    before = model.ask(questions[0], examples=0, max_tokens=64)
+    run = model.adapt(questions, out=tmp_path / "run", votes=4, max_tokens=64, step_size=1, learning_rate=0.3)
+    assert (run.status, run.kept_step) == ("harmful", -1) and run.outcome()["answered"] == 3
+    assert model.ask(questions[0]) == cgttrl.load(run.folder).ask(questions[0]) == before

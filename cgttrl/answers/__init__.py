@@ -4,6 +4,6 @@ from cgttrl.answers.equivalence import equivalent
 from cgttrl.answers.extraction import extract_answer
 from cgttrl.answers.grading import Grade, grade
 from cgttrl.answers.units import with_unit
-from cgttrl.answers.vote import Vote, majority_vote
+from cgttrl.answers.vote import Vote, camps, majority_vote
 
-__all__ = ["Grade", "Vote", "equivalent", "extract_answer", "grade", "majority_vote", "with_unit"]
+__all__ = ["Grade", "Vote", "camps", "equivalent", "extract_answer", "grade", "majority_vote", "with_unit"]

@@ -2,18 +2,22 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 from cgttrl.answers import symbolic
 from cgttrl.answers.numerals import parse_number
 from cgttrl.answers.spelling import LONGEST_ANSWER, MONTHS, split_unit
 from cgttrl.answers.units import unit_key
 
+_remember = lru_cache(maxsize=4096)  # a vote compares each answer with every other
+_split_unit = _remember(split_unit)
+
 
 def equivalent(a: str, b: str) -> bool:
     """Whether two bare answers mean the same. Symmetric; False whenever equality cannot be shown."""
     if max(len(a), len(b)) > LONGEST_ANSWER:
         return a.strip() == b.strip() != ""
-    (a, unit_a), (b, unit_b) = split_unit(a), split_unit(b)
+    (a, unit_a), (b, unit_b) = _split_unit(a), _split_unit(b)
     if not a or not b or (unit_a and unit_b and unit_key(unit_a) != unit_key(unit_b)):
         return False
     if same_plain_answer(a, b):
@@ -30,6 +34,7 @@ def same_plain_answer(a: str, b: str) -> bool:
     return x == y or ("/" in b and _is_printout(a, y)) or ("/" in a and _is_printout(b, x))
 
 
+@_remember
 def _value(answer: str) -> Fraction | None:
     value = parse_number(answer.removesuffix("%"))
     return value / 100 if value is not None and answer.endswith("%") else value
@@ -42,6 +47,7 @@ def _is_printout(decimal: str, exact: Fraction) -> bool:
     return abs(Fraction(decimal) - exact) < min(abs(exact), Fraction(1)) / 10**11
 
 
+@_remember
 def _text_key(answer: str) -> object:
     if date := _date(answer):
         return date
@@ -66,6 +72,7 @@ def _date(answer: str) -> tuple[int, int, int] | None:
     return None
 
 
+@_remember
 def _is_formula(answer: str) -> bool:
     """Words, dates and times must stay away from algebra, where `dog` is `god` and 2:30 is 1:15."""
     if not answer.isascii() or not re.search(r"[\d\\+*/^=<>(]|\b\w ?- ?\w\b", answer):

@@ -16,20 +16,24 @@ if TYPE_CHECKING:
 
 def adapt(
     questions: Annotated[str, Argument(help="A file of questions, hf:owner/name, or demo.")],
-    model: Annotated[str, Option(help="A hub name or a folder.")] = DEFAULT_MODEL,
+    model: Annotated[str | None, Option(help=f"A hub name or a folder.  [default: {DEFAULT_MODEL}]")] = None,
     pool: options.Pool = None,
     out: Annotated[Path | None, Option(help="The run's folder. The same command resumes it.")] = None,
-    budget: Annotated[str | None, Option(help="The most time to train for in all, such as 90s or 10m.")] = None,
-    epochs: Annotated[int, Option(help="Passes over the questions.")] = 1,
-    recipe: Annotated[str, Option(help=f"One of: {', '.join(RECIPES)}.")] = Settings.recipe,
+    start_from: Annotated[Path | None, Option("--from", help="Build on this run's model, adapter and pool.")] = None,
+    budget: Annotated[str | None, Option(help="The most to train for in all: 90s, 10m, '500k tokens'.")] = None,
+    epochs: options.Epochs = None,
+    recipe: Annotated[str | None, Option(help=f"One of: {', '.join(RECIPES)}.  [default: default]")] = None,
+    guard: Annotated[
+        bool | None, Option(help="Keep an adapter only if a check finds no harm.  [default: guard]")
+    ] = None,
     examples: options.Examples = None,
-    votes: Annotated[int, Option(help="Samples that vote on each question.")] = Settings.votes,
-    train: Annotated[int | None, Option(help=f"How many of them train.  [default: {Settings.train}]")] = None,
+    votes: options.Votes = None,
+    train: options.Train = None,
     max_tokens: options.MaxTokens = None,
-    temperature: Annotated[float, Option(help="Of the samples.")] = Settings.temperature,
-    learning_rate: Annotated[float, Option(help="AdamW's.")] = Settings.learning_rate,
-    rank: Annotated[int, Option(help="Of the LoRA adapter.")] = Settings.rank,
-    step_size: Annotated[int, Option(help="Questions sampled together, between checkpoints.")] = Settings.step_size,
+    temperature: options.Temperature = None,
+    learning_rate: options.LearningRate = None,
+    rank: Annotated[int | None, Option(help=f"Of the LoRA adapter.  [default: {Settings.rank}]")] = None,
+    step_size: options.StepSize = None,
     seed: options.Seed = None,
     runtime: options.Runtime = "auto",
     device: options.Device = "auto",
@@ -41,9 +45,13 @@ def adapt(
     from cgttrl.cli.progress import ProgressDisplay
     from cgttrl.data import Columns, read_questions
     from cgttrl.model import load
+    from cgttrl.run_folder import RunFolder
 
     asked = read_questions(questions, Columns(question=question_column))
-    loaded = load(model, pool=pool, runtime=runtime, device=device, precision=precision, download_bars=True)
+    if start_from:
+        RunFolder(start_from.expanduser()).manifest()  # or a mistyped run would be looked for on the hub
+    name = model or start_from or DEFAULT_MODEL
+    loaded = load(name, pool=pool, runtime=runtime, device=device, precision=precision, download_bars=True)
     note("Starting. The first run on a machine downloads the model and compiles kernels for it.")
     try:
         with ProgressDisplay(lambda: f"Adapting {loaded.files.name} ({loaded.runtime.description})") as display:
@@ -54,7 +62,9 @@ def adapt(
                 budget=budget,
                 on_step=display.on_step,
                 on_progress=display.on_progress,
+                start_from=start_from,
                 recipe=recipe,
+                guard=guard,
                 examples=examples,
                 votes=votes,
                 train=train,
@@ -75,11 +85,12 @@ def adapt(
 
 
 def _show_run(run: "Run", most: int = 20) -> None:
-    from cgttrl.report import summarise
+    from cgttrl.wording import course, headline, reasons
 
     show(f"{'Answer':<16} {'Agree':>5}  Question")
     for row in run.answers[:most]:
         show(f"{one_line(row.answer or '-', 16):<16} {row.agreement:>5.0%}  {one_line(row.question, 56)}")
     if len(run.answers) > most:
         show(f"... and {len(run.answers) - most:,} more")
-    show(f"\n{' '.join(summarise(run))}\nThe answers, adapter and report are in {run.folder}")
+    show(f"\n{' '.join([headline(run), *reasons(run)])}\n{' '.join(course(run))}")
+    show(f"The answers, adapter and report are in {run.folder}")

@@ -4,16 +4,36 @@ from typing import Annotated
 
 from typer import Option
 
+from cgttrl.settings import Settings
+
 Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
 Pool = Annotated[
-    str | None, Option(help="Worked examples: a file, an added pool or hf:owner/name.  [default: starter]")
+    str | None,
+    Option(help="Worked examples: a file, starter, logic, an added pool or hf:owner/name.  [default: starter]"),
 ]
 Runtime = Annotated[str, Option(help="What runs the model: auto or torch.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[str, Option(help="auto, bfloat16, float32, or int8 (faster on a processor, and less exact).")]
-Examples = Annotated[int | None, Option(help="Worked examples in each prompt.  [default: 3]")]
+Examples = Annotated[
+    int | None,
+    Option(help="Worked examples in a prompt.  [default: 3; in the default recipe, 2 for votes and 0 after]"),
+]
 MaxTokens = Annotated[int | None, Option(help="The longest response.  [default: 512; 8192 for thinking models]")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.  [default: 0]")]
+Epochs = Annotated[int | None, Option(help="Passes over the questions.  [default: up to 5; 1 for the papers' recipes]")]
+Votes = Annotated[
+    int | None, Option(help=f"Samples that vote on a question in each epoch.  [default: {Settings.votes}]")
+]
+Train = Annotated[
+    int | None, Option(help=f"How many of them train.  [default: {Settings.train}; 8 for the papers' recipes]")
+]
+Temperature = Annotated[float | None, Option(help=f"Of the samples.  [default: {Settings.temperature}]")]
+LearningRate = Annotated[
+    float | None, Option(help=f"AdamW's.  [default: {Settings.learning_rate}; 0.0001 for the papers' recipes]")
+]
+StepSize = Annotated[
+    int | None, Option(help=f"Questions sampled together, between checkpoints.  [default: {Settings.step_size}]")
+]
 
 QuestionColumn = Annotated[str | None, Option(help="The column of questions, if it has an unusual name.")]
 SolutionColumn = Annotated[str | None, Option(help="The column of worked solutions, if it has an unusual name.")]

@@ -29,13 +29,18 @@ def added_pool_names() -> list[str]:
     return sorted(path.stem for path in added_pools_folder().glob("*.jsonl"))
 
 
+def is_built_in(source: Source) -> bool:
+    """A pool that the user added keeps its name, even if a built-in one has since taken it."""
+    return source in BUILT_IN and not added_pool_path(str(source)).is_file()
+
+
 def describe(source: Source) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "the given list"
 
 
 def source_files(source: Source, split: str) -> list[Path]:
     """The files behind a source, fetched if need be. Built-in sets and sequences have none."""
-    if not isinstance(source, str | os.PathLike) or source in BUILT_IN:
+    if not isinstance(source, str | os.PathLike) or is_built_in(source):
         return []
     if isinstance(source, str) and source.startswith(hub.PREFIX):
         return [check_file(path) for path in hub.dataset_files(source, split)]
@@ -63,7 +68,7 @@ def read_rows(source: Source, wanted: Wanted) -> Iterator[Row]:
 def _rows(source: Source, wanted: Wanted) -> Iterator[Row]:
     if not isinstance(source, str | os.PathLike):
         yield from _memory_rows(source, describe(source), wanted)
-    elif source in BUILT_IN:
+    elif is_built_in(source):
         import cgttrl_pools
 
         yield from _memory_rows(getattr(cgttrl_pools, str(source))(), str(source), wanted)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cgttrl.data import Columns, Source, read_examples
 from cgttrl.data.records import USUAL_COLUMNS
-from cgttrl.data.sources import BUILT_IN, POOL_NAME, added_pool_names, added_pool_path, describe
+from cgttrl.data.sources import POOL_NAME, added_pool_names, added_pool_path, describe, is_built_in
 from cgttrl.errors import InputError
 from cgttrl.retrieval.cache import open_pool
 from cgttrl.retrieval.pool import Pool
@@ -24,7 +24,7 @@ def add_pool(name: str, source: Source, columns: Columns = USUAL_COLUMNS, *, rep
 
     if not POOL_NAME.fullmatch(name):
         raise InputError(f"{name!r} cannot name a pool. Use up to 60 letters, digits, _ and -, not starting with -.")
-    if name.lower() in BUILT_IN:
+    if is_built_in(name.lower()):
         raise InputError(f"{name!r} is built in. Choose another name.")
     path = added_pool_path(name)
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -37,8 +37,11 @@ def add_pool(name: str, source: Source, columns: Columns = USUAL_COLUMNS, *, rep
 
 
 def list_pools() -> list[PoolInfo]:
-    """The built-in pool, then the added ones by name."""
-    return [PoolInfo("starter", len(read_examples("starter")), "built-in"), *map(_added_info, added_pool_names())]
+    """The built-in pools, then the added ones by name."""
+    built_in = [
+        PoolInfo(name, len(read_examples(name)), "built-in") for name in ("starter", "logic") if is_built_in(name)
+    ]
+    return [*built_in, *map(_added_info, added_pool_names())]
 
 
 def _added_info(name: str) -> PoolInfo:

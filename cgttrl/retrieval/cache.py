@@ -13,7 +13,7 @@ from cgttrl.errors import InputError
 from cgttrl.retrieval.pool import FORMAT_VERSION, Pool, build_pool, fingerprint, load_pool
 from cgttrl.storage import cache_folder
 
-_READER_VERSION = 1  # raise it when the same file would be read as other examples
+_READER_VERSION = 2  # raise it when the same file would be read as other examples
 
 
 def open_pool(source: Source = "starter", columns: Columns = USUAL_COLUMNS) -> Pool:

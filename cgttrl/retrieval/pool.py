@@ -3,7 +3,8 @@
 import hashlib
 import io
 import zipfile
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -40,28 +41,39 @@ class Pool:
         start = 3 * range(len(self))[position]
         return Example(self._texts[start], self._texts[start + 1], self._texts[start + 2])
 
-    def search(self, question: str, count: int) -> list[Match]:
+    def search(self, question: str, count: int, without: Container[str] = ()) -> list[Match]:
         """The `count` closest examples, closest first, without near copies of the question or repeats."""
         if count < 0:
             raise InputError(f"The number of examples is {count}; it must be 0 or more.")
+        return self._best(question, self._index.cosines(question), count, without)
+
+    def draw(self, question: str, count: int, seed: int, without: Container[str] = ()) -> list[Example]:
+        """As `search`, but at random: the control that shows what retrieval is worth."""
+        scores = np.random.default_rng([seed, zlib.crc32(question.encode())]).random(len(self))
+        return [match.example for match in self._best(question, scores, count, without)]
+
+    def _best(self, question: str, scores: np.ndarray, count: int, without: Container[str]) -> list[Match]:
         if count == 0:
             return []
         wording = Wording.of(question)
         matches: list[Match] = []
         last_resorts: list[Match] = []
-        for match, other in islice(self._candidates(question, wording), count + _LOOK_AHEAD):
+        for match, other in islice(self._candidates(scores, wording, without), count + _LOOK_AHEAD):
             # Shown multiple choice, a small model answers an open question with a letter.
             (last_resorts if other.options and not wording.options else matches).append(match)
             if len(matches) == count:
                 return matches
         return sorted(matches + last_resorts[: count - len(matches)], key=lambda match: -match.score)
 
-    def _candidates(self, question: str, wording: Wording) -> Iterator[tuple[Match, Wording]]:
-        scores, seen = self._index.cosines(question), set()
+    def _candidates(
+        self, scores: np.ndarray, wording: Wording, without: Container[str]
+    ) -> Iterator[tuple[Match, Wording]]:
+        seen = set()
         for position in best_first(scores):
             example = self[position]
             spelling = " ".join(example.question.casefold().split())
-            if spelling not in seen and not is_near_copy(wording, other := Wording.of(example.question)):
+            wanted = spelling not in seen and example.question not in without
+            if wanted and not is_near_copy(wording, other := Wording.of(example.question)):
                 yield Match(example, float(scores[position])), other
             seen.add(spelling)
 

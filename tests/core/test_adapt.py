@@ -6,6 +6,7 @@ import socket
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 from threading import Event
 
@@ -16,15 +17,12 @@ import torch
 import cgttrl
 from cgttrl import Cancelled, InputError, run_folder
 from cgttrl.adapter import Adapter
+from core.runs import POOL, QUESTIONS, result, rows
+from core.runs import SETTINGS as QUICK
 from runtime.engines import Stock
-from tiny import WORDS, random_tokens
+from tiny import random_tokens
 
-POOL = [
-    {"question": f"{a} {b} ko", "solution": f"{b} la", "answer": "4"}
-    for a, b in zip(WORDS[21:30], WORDS[30:], strict=False)
-]
-QUESTIONS = [f"{word} {number} ku" for number, word in enumerate(WORDS[21:27], 1)]
-SETTINGS = {"votes": 12, "max_tokens": 16, "step_size": 2, "temperature": 1.0, "learning_rate": 1e-3}
+SETTINGS = QUICK | {"epochs": 1, "guard": False}  # the guard seldom keeps what a random model learns
 
 
 @pytest.fixture
@@ -37,17 +35,6 @@ def adapt(model, tmp_path):
     return lambda questions=QUESTIONS, out="run", **options: model.adapt(
         questions, out=tmp_path / out, **SETTINGS | options
     )
-
-
-def rows(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def result(run):
-    """All of a run that does not depend on the clock."""
-    metrics = [{k: v for k, v in row.items() if "seconds" not in k} for row in rows(run.folder / "metrics.jsonl")]
-    files = [(run.folder / name).read_bytes() for name in ("answers.jsonl", "adapter/adapter_model.safetensors")]
-    return metrics, files
 
 
 def at_call(number, action):
@@ -88,15 +75,17 @@ def test_stock_peft_loads_the_trained_adapter_and_agrees(tiny_model, tmp_path):
     assert abs(model.runtime.logprobs(prompt, [tokens], 1.0, adapted=False)[0] - wanted).mean() > 0.01
 
 
-def test_training_raises_agreement(adapt):
-    steps = adapt(epochs=6).steps
+@pytest.mark.parametrize("recipe", ["default", "cg-ttrl"])
+def test_training_raises_agreement(adapt, recipe):
+    steps = adapt(epochs=8, recipe=recipe, train_on_ties=True, learning_rate=3e-3).steps
     first, last = (np.mean([step.diagnostics["agreement"] for step in epoch]) for epoch in (steps[:3], steps[-3:]))
     assert last > first + 0.15
 
 
+@pytest.mark.parametrize("guard", [False, True])
 @pytest.mark.parametrize("recipe", ["default", "cg-ttrl"])
-def test_an_interrupted_run_ends_as_an_unbroken_one(adapt, recipe):
-    events = []
+def test_an_interrupted_run_ends_as_an_unbroken_one(adapt, recipe, guard):
+    events, adapt = [], partial(adapt, guard=guard, epochs=2)
     unbroken = result(adapt(out="unbroken", recipe=recipe, on_progress=events.append))
     for moment in [*range(1, len(events), len(events) // 7), len(events)]:
         with pytest.raises(KeyboardInterrupt):
@@ -104,7 +93,9 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(adapt, recipe):
         assert result(adapt(out=f"broken{moment}", recipe=recipe)) == unbroken
 
 
-def test_a_failed_write_at_any_point_loses_nothing(adapt, monkeypatch):
+@pytest.mark.parametrize("guard", [False, True])
+def test_a_failed_write_at_any_point_loses_nothing(adapt, monkeypatch, guard):
+    adapt = partial(adapt, guard=guard)
     unbroken, write = result(adapt(out="unbroken")), run_folder.write_atomically
 
     def disk_full():
@@ -133,24 +124,36 @@ def test_epochs_may_grow_but_not_shrink(adapt):
     assert json.loads((first.folder / "run.json").read_text())["outcome"]["status"] == "finished"
 
 
-def test_a_spent_budget_still_answers_and_may_grow(adapt):
+def test_a_spent_budget_still_answers_and_may_grow(adapt, model):
     run = adapt(budget=0.0001)
     assert (run.status, run.steps) == ("budget", ())
-    assert all(answer.response for answer in run.answers)
+    assert [answer.response for answer in run.answers] == [model.ask(question).response for question in QUESTIONS]
     assert result(adapt(budget="1h")) == result(adapt(out="unbroken"))
 
 
 def test_going_on_with_a_run_never_takes_an_answer_away(adapt):
-    adapt(budget=0.0001)
+    before = adapt(budget=0.0001).answers
     cancel = Event()
     run = adapt(cancel=cancel, on_step=lambda _: cancel.set())
-    assert len(run.steps) == 1 and all(answer.response for answer in run.answers)
+    assert len(run.steps) == 1 and any(answer.answer for answer in before)
+    assert all(now.answer for was, now in zip(before, run.answers, strict=True) if was.answer)
 
 
 def test_the_budget_counts_the_steps_before_a_resume(adapt):
     spent = sum(step.seconds for step in adapt().steps)
     run = adapt(epochs=2, budget=spent)
     assert (run.status, len(run.steps)) == ("budget", 3)
+
+
+def test_a_budget_in_tokens_stops_at_the_same_step_every_time(adapt):
+    steps = adapt(out="whole").steps
+    run = adapt(budget=f"{steps[0].cost.tokens + steps[1].cost.tokens + 1} tokens")
+    assert (run.status, len(run.steps)) == ("budget", 2)
+
+
+def test_settings_that_are_left_out_come_from_the_run(adapt, model):
+    run = adapt(seed=5)
+    assert result(model.adapt(QUESTIONS, out=run.folder, epochs=2)) == result(adapt(out="unbroken", seed=5, epochs=2))
 
 
 def test_groups_that_teach_nothing_make_no_update(adapt):
@@ -172,7 +175,7 @@ def test_the_seed_matters(adapt):
 def test_changed_settings_are_refused_by_name(adapt, tiny_model):
     run = adapt()
     before = result(run)
-    with pytest.raises(InputError, match="votes was 12 and is now 9"):
+    with pytest.raises(InputError, match="votes was 8 and is now 9"):
         adapt(votes=9)
     with pytest.raises(InputError, match="the questions changed"):
         adapt(QUESTIONS[1:])

@@ -14,7 +14,7 @@ from cgttrl import cli
 from cgttrl_torch import hardware
 
 QUESTIONS = "question\n" + "\n".join(f"ba {number} ku" for number in range(1, 7))
-QUICK = ["--votes", "8", "--max-tokens", "12", "--step-size", "2", "--examples", "1"]
+QUICK = ["--votes", "8", "--max-tokens", "12", "--step-size", "2", "--examples", "1", "--epochs", "1"]
 
 
 @pytest.fixture
@@ -50,6 +50,21 @@ def test_adapt_then_ask(cgttrl, tiny_model):
     assert cgttrl("ask", "ba 1 ku", "--run", "run", "--votes", 8)[1].startswith(answer["response"])
 
 
+def test_bench_scores_a_run_and_adapt_builds_on_it(cgttrl, tiny_model, tmp_path):
+    first = as_json(
+        cgttrl("adapt", "questions.csv", "--model", tiny_model(), "--out", "run", *QUICK, "--no-guard", "--json")
+    )
+    assert (first["guard"], first["kept_step"]) == (None, 3)
+    rows = [f"{row['question']},{row['answer'] or 0}" for row in first["answers"]]
+    (tmp_path / "gold.csv").write_text("\n".join(["question,answer", *rows, "ko ko,1"]))
+    own, unseen = as_json(cgttrl("bench", "gold.csv", "--run", "run", "--json"))["tables"]
+    assert (own["arms"]["run"]["accuracy"], own["questions"], unseen["questions"]) == (first["answered"] / 6, 6, 1)
+    assert "6 own questions" in cgttrl("bench", "gold.csv", "--run", "run")[1]
+    assert "has no answer to score" in cgttrl("bench", "questions.csv", "--run", "run")[2]
+    later = as_json(cgttrl("adapt", "gold.csv", "--from", "run", *QUICK, "--json"))
+    assert [check["step"] for check in later["guard"]["checks"]][:2] == [-1, 0]
+
+
 def test_a_terminal_gets_a_bar(cgttrl, tiny_model, monkeypatch):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
@@ -72,7 +87,7 @@ def test_pools(cgttrl, tmp_path):
         "task,solution,answer\narea of a circle,\x1b[2Jpi r r,1\nsum of two primes,add,2\n"
     )
     assert as_json(cgttrl("pool", "add", "mine", "pool.csv", "--question-column", "task", "--json"))["examples"] == 2
-    assert [pool["name"] for pool in as_json(cgttrl("pool", "list", "--json"))] == ["starter", "mine"]
+    assert [pool["name"] for pool in as_json(cgttrl("pool", "list", "--json"))] == ["starter", "logic", "mine"]
     [match] = as_json(cgttrl("pool", "search", "mine", "circle size", "--examples", 1, "--json"))
     assert list(match) == ["question", "solution", "answer", "score"] and match["answer"] == "1"
     output = cgttrl("pool", "search", "mine", "circle size")[1]
@@ -143,7 +158,17 @@ def test_bad_weights_are_named(cgttrl, tiny_model, tmp_path, architecture, fault
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 def test_ctrl_c_saves_and_a_kill_loses_only_the_step(cgttrl, tiny_model, tmp_path):
-    arguments = ["adapt", "questions.csv", "--model", str(tiny_model()), *QUICK, "--epochs", "25", "--out"]
+    arguments = [
+        "adapt",
+        "questions.csv",
+        "--model",
+        str(tiny_model()),
+        *QUICK,
+        "--epochs",
+        "25",
+        "--no-guard",
+        "--out",
+    ]
     assert cgttrl(*arguments, "unbroken")[0] == 0
     metrics = tmp_path / "broken" / "metrics.jsonl"
     for stop, steps, status in ((signal.SIGINT, 2, 130), (signal.SIGKILL, 15, -signal.SIGKILL)):

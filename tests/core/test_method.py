@@ -1,10 +1,12 @@
 """Prompts, votes and rewards, without a model's weights."""
 
+import math
 from dataclasses import replace
 
 import pytest
 
 from cgttrl.answers import majority_vote
+from cgttrl.budget import Cost, read_budget
 from cgttrl.cg_ttrl import CgTtrl, rollouts_toward
 from cgttrl.chat import Chat
 from cgttrl.data import Example, Question
@@ -13,7 +15,7 @@ from cgttrl.objective import group_advantages
 from cgttrl.prompts import Prompter, conversation
 from cgttrl.retrieval import open_pool
 from cgttrl.runtime import Completion
-from cgttrl.settings import Settings, budget_seconds
+from cgttrl.settings import Settings
 from tiny import WORDS
 
 POOL = [
@@ -26,7 +28,7 @@ QUESTION = Question("q7", "ba be bi " + "da " * 17)
 
 @pytest.fixture
 def prompter(tiny_model):
-    return Prompter(Chat(tiny_model()), open_pool(POOL), Settings(max_tokens=16))
+    return Prompter(Chat(tiny_model()), open_pool(POOL), Settings.choose(16, recipe="cg-ttrl"))
 
 
 def words(tokens):
@@ -35,7 +37,9 @@ def words(tokens):
 
 def rollouts(answers, **settings):
     group = [Completion([index], [-1.0], finished=True) for index in range(len(answers))]
-    return rollouts_toward(majority_vote(answers), group, Settings.choose(16, votes=len(answers), **settings))
+    return rollouts_toward(
+        majority_vote(answers), group, Settings.choose(16, recipe="cg-ttrl", votes=len(answers), **settings)
+    )
 
 
 def test_the_first_samples_are_rewarded_for_agreeing_with_the_vote_of_all():
@@ -50,11 +54,11 @@ def test_an_empty_answer_is_never_rewarded():
 
 @pytest.mark.parametrize("answers", [["7"] * 4, [None] * 4, ["7", "3", "3", "7"]])
 def test_a_group_that_teaches_nothing_is_skipped(answers):
-    assert rollouts(answers) == []
+    assert rollouts(answers, train_on_ties=False) == []
 
 
 def test_the_papers_recipe_gives_a_tie_to_the_first_answer():
-    chosen = rollouts(["7", "3", "3", "7"], recipe="cg-ttrl")
+    chosen = rollouts(["7", "3", "3", "7"])
     assert [rollout.advantage > 0 for rollout in chosen] == [True, False, False, True]
 
 
@@ -71,7 +75,7 @@ def test_the_closest_example_comes_last_and_ends_in_a_box():
 
 def test_a_long_prompt_loses_whole_examples_and_keeps_its_markers(prompter):
     assert [w for w in dict.fromkeys(words(prompter.prompt(QUESTION))) if w[0] == "l"] == ["li", "le", "la"]
-    tight = replace(prompter, settings=Settings(max_tokens=prompter.chat.context_length - 200))
+    tight = prompter.changed(max_tokens=prompter.chat.context_length - 200)
     prompt = words(tight.prompt(QUESTION))
     assert len(prompt) <= 200
     assert (prompt.count("la"), prompt.count("le"), prompt.count("li")) == (115, 0, 0)
@@ -102,7 +106,9 @@ def test_a_cut_off_response_has_no_answer(prompter):
 def test_each_epoch_has_every_question_once_with_new_seeds(prompter):
     method = CgTtrl([Question(str(n), "da " * n) for n in range(1, 20)], prompter)
     assert method.steps_per_epoch == 3
-    first, second = ([prompt for step in steps for prompt in method.prompts(step)] for steps in ((1, 2, 3), (4, 5, 6)))
+    first, second = (
+        [prompt for step in steps for prompt in method.prompts([None] * step)] for steps in ((0, 1, 2), (3, 4, 5))
+    )
     for epoch in (first, second):
         assert sorted(words(prompt.tokens).count("da") for prompt in epoch) == list(range(1, 20))
     assert len({prompt.seed for prompt in first + second}) == 38
@@ -128,10 +134,14 @@ def test_bad_settings_are_named(chosen, message):
     ("budget", "seconds"), [("90s", 90), ("10M", 600), ("1h 30m", 5400), ("1.5min", 90), (2.5, 2.5)]
 )
 def test_budgets(budget, seconds):
-    assert budget_seconds(budget) == seconds
+    assert read_budget(budget).seconds == seconds
 
 
-@pytest.mark.parametrize("budget", ["", "soon", "0s", "-5m", "10ms"])
+def test_a_budget_in_tokens_has_no_time_limit():
+    assert [read_budget(text) for text in ("1.5M tokens", "800 tokens")] == [Cost(math.inf, 1.5e6), Cost(math.inf, 800)]
+
+
+@pytest.mark.parametrize("budget", ["", "soon", "0s", "-5m", "10ms", "0 tokens"])
 def test_a_bad_budget_is_refused(budget):
     with pytest.raises(InputError, match="such as 90s"):
-        budget_seconds(budget)
+        read_budget(budget)

@@ -92,7 +92,15 @@ def test_an_added_pool_outlives_its_source(source):
     source.unlink()
     assert added.fingerprint == open_pool("maths").fingerprint == open_pool(ROWS).fingerprint
     assert read_examples("maths") == read_examples(ROWS)
-    assert list_pools() == [PoolInfo("starter", len(open_pool()), "built-in"), PoolInfo("maths", 2, str(source))]
+    built_in = [PoolInfo(name, len(open_pool(name)), "built-in") for name in ("starter", "logic")]
+    assert list_pools() == [*built_in, PoolInfo("maths", 2, str(source))]
+
+
+def test_an_added_pool_keeps_a_name_that_has_since_become_built_in(home):
+    add_pool("maths", ROWS)
+    (home / "pools" / "maths.jsonl").rename(home / "pools" / "logic.jsonl")
+    assert read_examples("logic") == read_examples(ROWS)
+    assert [(pool.name, pool.examples) for pool in list_pools()[1:]] == [("logic", 2)]
 
 
 def test_a_pool_is_replaced_only_on_request_and_by_a_good_one():

@@ -67,7 +67,7 @@ class Backend:
         self.dtype = dtype  # of activations; the residual stream is always float32
         self.description = f"{device}, {dtype_name(dtype)}"
         small = device.type == "cpu"
-        self.rows_at_once = 64 if small else 512
+        self.rows_at_once = 64 if small else 1024
         self.tokens_at_once = 384 if small else 2048  # of completions, in one forward and backward pass
         self.memory_bytes = total_memory(device) // 4  # for the sampler's cache, or for the learner's activations
         if small:  # a laptop has other things to hold

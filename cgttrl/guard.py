@@ -1,0 +1,123 @@
+"""The guard: which adapter a run stands behind, and when to stop, judged without the user's labels.
+
+Pool examples near the questions are held out of every prompt, and serve as a probe. It is small, so its scores are
+noisy: the best of several is mostly the luckiest. The latest adapter is therefore kept unless the probe shows harm.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from typing import Any, Literal
+
+from cgttrl.budget import Cost
+from cgttrl.data import Example, Question
+from cgttrl.loop import Step
+from cgttrl.paired import Difference, is_clearly_behind
+from cgttrl.prompts import Prompter, Reply
+
+BASE = -1  # the step of the base model; step 0 is the adapter that a run started from
+_PROBE_SIZES = (8, 64)  # within these, as many as there are questions, so its cost keeps in step with the run's
+_FIRST_CHECK = 4  # then at three times the last one's step
+
+Harm = Literal["worse", "unanswered", "repeating"]
+
+
+@dataclass(frozen=True)
+class Probe:
+    examples: Sequence[Example]
+    unlabelled: Sequence[Question]  # where the pool is too small; these still show a collapse
+
+    @classmethod
+    def choose(cls, prompter: Prompter, questions: Sequence[Question]) -> "Probe":
+        """Each question in turn gives its nearest example, past the closest few, which its own prompt needs more."""
+        (least, most), pool, spared = _PROBE_SIZES, prompter.pool, prompter.settings.examples
+        size = min(max(least, len(questions)), most, len(pool) // 3)
+        spread = questions[:: math.ceil(len(questions) / most)]
+        ranked = [pool.search(question.text, spared + size)[spared:] for question in spread]
+        in_turn = dict.fromkeys(match.example for match in chain.from_iterable(zip_longest(*ranked)) if match)
+        examples = list(islice((e for e in in_turn if prompter.fits(Question("", e.question))), size))
+        return cls(examples, questions[: max(least - len(examples), 0)])
+
+    @property
+    def questions(self) -> list[Question]:
+        return [*(Question("probe", example.question) for example in self.examples), *self.unlabelled]
+
+
+@dataclass(frozen=True)
+class Check:
+    """The greedy replies of one version of the model to the probe."""
+
+    step: int
+    replies: Sequence[Reply]
+    right: Sequence[bool]  # for the probe's examples, which come first
+    cost: Cost
+
+    @classmethod
+    def from_json(cls, row: dict[str, Any]) -> "Check":
+        return cls(row["step"], [Reply(**reply) for reply in row["replies"]], row["right"], Cost(**row["cost"]))
+
+    @property
+    def answered(self) -> list[bool]:
+        return [reply.answer is not None for reply in self.replies]
+
+    @property
+    def repeated(self) -> float:
+        """The share of replies that give the commonest answer, and are not known to be right."""
+        wrong = Counter(reply.answer for reply, right in zip_longest(self.replies, self.right) if not right)
+        del wrong[None]
+        return max(wrong.values(), default=0) / len(self.replies)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    checks: Sequence[Check]  # in order, from the base model's
+    kept: Check
+    harm: Harm | None  # why the latest was not kept
+
+    @classmethod
+    def reach(cls, checks: Sequence[Check]) -> "Verdict":
+        base, *_, latest = checks if len(checks) > 1 else [*checks, *checks]
+        sound = [check for check in checks if not _collapse(check, base)]
+        best = max(sound, key=lambda check: sum(check.right))  # the earliest of equals
+        behind = is_clearly_behind(latest.right, best.right) or is_clearly_behind(latest.right, base.right)
+        harm = _collapse(latest, base) or ("worse" if behind else None)
+        return cls(checks, best if harm else latest, harm)
+
+    @property
+    def gain(self) -> Difference | None:
+        """Of what was kept over the base model, on the probe. None if the probe has no labels."""
+        return Difference.between(self.kept.right, self.checks[0].right) if self.kept.right else None
+
+    def outcome(self) -> dict[str, Any]:
+        return {
+            "harm": self.harm,
+            "probe": len(self.kept.right),
+            "checks": [{"step": c.step, "right": sum(c.right), "answered": sum(c.answered)} for c in self.checks],
+        }
+
+
+def _collapse(check: Check, base: Check) -> Harm | None:
+    """What shows even where the base model gets too little right for accuracy to fall."""
+    if check is base:
+        return None
+    # Losing half of the answers, or giving none, needs no test, which the smallest probes could never pass.
+    tolerated = 0.75 if is_clearly_behind(check.answered, base.answered) else 0.5
+    if sum(check.answered) < max(tolerated * sum(base.answered), 1):
+        return "unanswered"
+    return "repeating" if len(check.replies) >= 4 and check.repeated > max(0.6, 2 * base.repeated) else None
+
+
+def is_check_due(steps: Sequence[Step]) -> bool:
+    """After steps 4, 12, 36 and so on, and whenever the samples suddenly stop holding answers."""
+    if len(steps) < 2:
+        return False
+    *earlier, latest = (step.diagnostics["answered"] for step in steps)
+    return any(len(steps) == _FIRST_CHECK * 3**power for power in range(20)) or latest < min(earlier) / 2
+
+
+def is_futile(steps: Sequence[Step], steps_per_epoch: int) -> bool:
+    """Whether a whole epoch's votes have taught nothing."""
+    span = max(steps_per_epoch, _FIRST_CHECK)
+    return len(steps) >= span and not any(step.updates for step in steps[-span:])
