@@ -16,6 +16,7 @@ from cgttrl.data import Example, Question
 from cgttrl.loop import Step
 from cgttrl.paired import Difference, is_clearly_behind
 from cgttrl.prompts import Prompter, Reply
+from cgttrl.retrieval.near_copy import near_copy_finder
 
 BASE = -1  # the step of the base model; step 0 is the adapter that a run started from
 _PROBE_SIZES = (8, 64)  # within these, as many as there are questions, so its cost keeps in step with the run's
@@ -37,7 +38,11 @@ class Probe:
         spread = questions[:: math.ceil(len(questions) / most)]
         ranked = [pool.search(question.text, spared + size)[spared:] for question in spread]
         in_turn = dict.fromkeys(match.example for match in chain.from_iterable(zip_longest(*ranked)) if match)
-        examples = list(islice((e for e in in_turn if prompter.fits(Question("", e.question))), size))
+        is_copy = near_copy_finder(question.text for question in questions)  # its label would be the user's own
+        usable = (
+            e for e in islice(in_turn, 8 * size) if prompter.fits(Question("", e.question)) and not is_copy(e.question)
+        )
+        examples = list(islice(usable, size))
         return cls(examples, questions[: max(least - len(examples), 0)])
 
     @property
@@ -78,7 +83,7 @@ class Verdict:
 
     @classmethod
     def reach(cls, checks: Sequence[Check]) -> "Verdict":
-        base, *_, latest = checks if len(checks) > 1 else [*checks, *checks]
+        base, latest = checks[0], checks[-1]
         sound = [check for check in checks if not _collapse(check, base)]
         best = max(sound, key=lambda check: sum(check.right))  # the earliest of equals
         behind = is_clearly_behind(latest.right, best.right) or is_clearly_behind(latest.right, base.right)

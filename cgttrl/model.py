@@ -18,6 +18,7 @@ from cgttrl.data.records import USUAL_COLUMNS
 from cgttrl.distil import Distil
 from cgttrl.errors import Cancelled, InputError
 from cgttrl.guard import Probe
+from cgttrl.keeper import Keeper
 from cgttrl.loop import Step
 from cgttrl.model_files import ModelFiles, locate_model
 from cgttrl.prompts import Prompter
@@ -125,8 +126,7 @@ class Model:
             adaptation = Adaptation(
                 runtime=self.runtime,
                 method=(Distil if chosen.distil else CgTtrl)(asked, prompter),
-                probe=probe,
-                start=start,
+                keeper=Keeper(self.runtime, prompter, folder, probe, start),
                 folder=folder,
                 identity=identity,
                 epochs=epochs,

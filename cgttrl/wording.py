@@ -32,7 +32,7 @@ def reasons(run: Run) -> list[str]:
         sentences.append("The latest adapter has not been checked yet; resume the run to have it checked.")
     elif not run.verdict:
         sentences.append("The guard was off, so nothing has compared it with the base model.")
-    if run.verdict and len(run.verdict.checks) > 1:
+    if run.verdict:
         sentences += _evidence(run.verdict)
     return sentences
 

@@ -55,7 +55,7 @@ def bench(
     arm, and its questions are the own ones.
     """
     _check_numbers(own=own, limit=limit, epochs=epochs, samples=samples)
-    names = choose_arms(arms or ("base" if run else "base,vote,default"))
+    names, models = choose_arms(arms or ("base" if run else "base,vote,default")), _choose_models(models)
     settings = {name: value for name, value in settings.items() if value is not None}
     labelled = [QuestionSet.read(source, columns, limit) for source in sets]
     if not labelled:
@@ -86,8 +86,7 @@ def bench(
             run=made,
             on_progress=on_progress,
         )
-        for model in ([models] if isinstance(models, str | os.PathLike) else models or [DEFAULT_MODEL])
-        if made or _is_a_model(model)
+        for model in models or [DEFAULT_MODEL]
     ]
     for trial in trials:  # before hours are spent on an earlier model
         _check_trial(trial, names, [question for asked in labelled for question in asked.questions])
@@ -115,10 +114,12 @@ def _check_numbers(*, own: int | None, limit: int | None, epochs: int | None, sa
         check_whole_number("samples", samples, 2, 1024)
 
 
-def _is_a_model(name: Location) -> bool:
-    if RunFolder(Path(name).expanduser()).exists():
-        raise InputError(f"{name} is a run. Give it as --run.")
-    return True
+def _choose_models(models: Location | Sequence[Location]) -> list[Location]:
+    chosen = [models] if isinstance(models, str | os.PathLike) else list(models)
+    for name in chosen:
+        if RunFolder(Path(name).expanduser()).exists():
+            raise InputError(f"{name} is a run. Give it as --run.")
+    return chosen
 
 
 def _check_trial(trial: Trial, arms: Sequence[str], questions: Sequence[Question]) -> None:

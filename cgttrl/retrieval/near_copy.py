@@ -6,9 +6,11 @@ Where it is in doubt the test says yes. Losing an example costs little; showing 
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache
+from heapq import nlargest
 from itertools import chain
 
 from cgttrl.retrieval.terms import UNSPACED, combining_marks, normalize
@@ -17,6 +19,7 @@ _SHARE_WITH_NUMBERS = 0.7  # room for a changed name and its pronouns
 _SHARE_WITHOUT_NUMBERS = 0.85  # here one word may be all that tells two questions apart
 _SHORTEST_QUOTATION = 5  # fewer units than this turn up inside other questions by chance
 _LONGEST_ALIGNMENT = 600  # aligning takes quadratic time
+_SUSPECTS = 32
 
 _SIGN = r"(?:(?<![a-z\d)])(?<![\d)] )(?<!\b[a-z] )-)?"  # not a hyphen or a subtraction, however it is spaced
 _NUMBER = rf"{_SIGN}(?:(?:\d{{1,3}}(?:,\d{{2,3}}){{0,9}},\d{{3}}(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
@@ -59,6 +62,18 @@ def is_near_copy(first: Wording, second: Wording) -> bool:
     if sorted(first.sentences) == sorted(second.sentences):
         return True
     return _holds(first, second.units) or _holds(second, first.units)
+
+
+def near_copy_finder(questions: Iterable[str]) -> Callable[[str], bool]:
+    """Tells whether a text is a near copy of any of the questions. Only those that share most of its words can be."""
+    known = [(frozenset(wording.units), wording) for wording in map(Wording.of, questions)]
+
+    def is_copy(text: str) -> bool:
+        words = frozenset((wording := Wording.of(text)).units)
+        closest = nlargest(_SUSPECTS, known, key=lambda pair: len(words & pair[0]) / min(len(words), len(pair[0])))
+        return any(is_near_copy(wording, other) for _, other in closest)
+
+    return is_copy
 
 
 def _holds(whole: Wording, part: Units) -> bool:

@@ -6,12 +6,12 @@ from threading import Event
 import pytest
 
 import cgttrl
-from cgttrl import adaptation
 from cgttrl.adapter import Adapter
 from cgttrl.budget import Cost
 from cgttrl.chat import Chat
 from cgttrl.data import Question
 from cgttrl.guard import BASE, Check, Probe, Verdict, is_check_due, is_futile
+from cgttrl.keeper import Keeper
 from cgttrl.loop import Step
 from cgttrl.paired import Difference
 from cgttrl.prompts import Prompter, Reply
@@ -96,6 +96,13 @@ def test_the_probe_is_near_the_questions_and_spares_their_closest_examples(tiny_
     assert not set(probe.examples) & set(prompter.examples(questions[0], prompter.settings.examples))
 
 
+def test_no_question_of_the_users_is_a_probe_even_if_the_pool_holds_it(tiny_model):
+    prompter = Prompter(Chat(tiny_model()), open_pool("starter"), Settings(max_tokens=16))
+    copied = [prompter.pool[n].question for n in range(20)]  # of one template, so each is near the others
+    probe = Probe.choose(prompter, [Question("", f"{text.upper()} Show your work.") for text in copied])
+    assert probe.examples and not {example.question for example in probe.examples} & set(copied)
+
+
 @pytest.fixture
 def adapt(tiny_model, tmp_path):
     """A tiny model seldom agrees with itself, and CG-TTRL learns from it all the same."""
@@ -109,7 +116,7 @@ def adapt(tiny_model, tmp_path):
 def script(monkeypatch):
     """Makes each step's check get this many of 20 right."""
     return lambda scores: monkeypatch.setattr(
-        adaptation.Adaptation, "_probe", lambda _, __, step: check(step, scores[step])
+        Keeper, "_probe", lambda _, probe, step, on_answered: check(step, scores[step])
     )
 
 
@@ -183,6 +190,10 @@ def test_new_questions_build_on_an_earlier_run(adapt, script):
     assert weights(frozen) == weights(first)
     assert [check.step for check in frozen.verdict.checks] == [BASE, 0, 3]
     assert weights(adapt("second", later, epochs=1, start_from=first.folder)) != weights(first)
+
+    cancel = Event()
+    cancel.set()
+    assert weights(adapt("cancelled", later, start_from=first.folder, cancel=cancel)) == weights(first)
 
     script({BASE: 5, 0: 10, 3: 5})
     spoilt = adapt("spoilt", later, epochs=1, start_from=first.folder)
