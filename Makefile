@@ -5,7 +5,8 @@ BIN = $(VENV)/bin
 .PHONY: demo test lint benchmark
 
 demo: $(VENV)/.installed
-	$(BIN)/cgttrl adapt demo
+	$(BIN)/cgttrl adapt demo --out runs/demo
+	$(BIN)/cgttrl bench demo --run runs/demo --out runs/demo-bench
 
 test: $(VENV)/.installed
 	$(BIN)/pytest

@@ -98,14 +98,14 @@ class Adaptation:
             return None
         if is_check_due(keeper.steps):
             self._check()
-            if keeper.found_harm:
+            if (verdict := keeper.verdict) and verdict.calls_for_stopping:
                 return "harmful"
             keeper.use_latest()
         return "futile" if is_futile(keeper.steps, self.method.steps_per_epoch) else None
 
     def _check(self) -> None:
         if probe := self.keeper.probe:
-            self.keeper.check(self._teller("checking", len(probe.questions)))
+            self.keeper.check(self._teller("checking", len(probe.part_for(self.keeper.steps).questions)))
 
     def _answering(self) -> Answering:
         keeper, folder = self.keeper, self.folder

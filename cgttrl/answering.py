@@ -17,8 +17,8 @@ OnAnswered = Callable[[int], None]  # told how many questions are done. Raising 
 
 
 def answered_together(settings: Settings) -> int:
-    """More would gain little speed, and each prompt takes its own cache: most of all, one with examples."""
-    return settings.step_size * (2 if settings.examples else 8)
+    """Many keep the batch full while a few long responses end. But a prompt with examples takes a large cache."""
+    return settings.step_size * (2 if settings.examples else 32)
 
 
 def answer_greedily(

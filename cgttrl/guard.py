@@ -16,10 +16,12 @@ from cgttrl.data import Example, Question
 from cgttrl.loop import Step
 from cgttrl.paired import Difference, is_clearly_behind
 from cgttrl.prompts import Prompter, Reply
+from cgttrl.retrieval import Match
 from cgttrl.retrieval.near_copy import near_copy_finder
 
 BASE = -1  # the step of the base model; step 0 is the adapter that a run started from
-_PROBE_SIZES = (8, 64)  # within these, as many as there are questions, so its cost keeps in step with the run's
+_PROBE_SIZES = (8, 64)  # within these, as many as there are questions
+_NEAR = 24
 _FIRST_CHECK = 4  # then at three times the last one's step
 
 Harm = Literal["worse", "unanswered", "repeating"]
@@ -32,12 +34,14 @@ class Probe:
 
     @classmethod
     def choose(cls, prompter: Prompter, questions: Sequence[Question]) -> "Probe":
-        """Each question in turn gives its nearest example, past the closest few, which its own prompt needs more."""
+        """Each question in turn gives one of its near examples, past the closest few, which its prompts need more."""
         (least, most), pool, spared = _PROBE_SIZES, prompter.pool, prompter.settings.examples
         size = min(max(least, len(questions)), most, len(pool) // 3)
         spread = questions[:: math.ceil(len(questions) / most)]
-        ranked = [pool.search(question.text, spared + size)[spared:] for question in spread]
-        in_turn = dict.fromkeys(match.example for match in chain.from_iterable(zip_longest(*ranked)) if match)
+        ranked = [
+            _alike(question, pool.search(question.text, spared + max(size, _NEAR))[spared:]) for question in spread
+        ]
+        in_turn = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*ranked))))
         is_copy = near_copy_finder(question.text for question in questions)  # its label would be the user's own
         usable = (
             e for e in islice(in_turn, 8 * size) if prompter.fits(Question("", e.question)) and not is_copy(e.question)
@@ -45,9 +49,20 @@ class Probe:
         examples = list(islice(usable, size))
         return cls(examples, questions[: max(least - len(examples), 0)])
 
+    def part_for(self, steps: Sequence[Step]) -> "Probe":
+        """An example for every two votes that were held, so that checking a short run costs little."""
+        return Probe(self.examples[: max(_PROBE_SIZES[0], sum(step.questions for step in steps) // 2)], self.unlabelled)
+
     @property
     def questions(self) -> list[Question]:
         return [*(Question("probe", example.question) for example in self.examples), *self.unlabelled]
+
+
+def _alike(question: Question, matches: Sequence[Match]) -> list[Example]:
+    """The nearest come first, by how alike they are in length, which is all that tells how hard a question is."""
+    examples = [match.example for match in matches]
+    by_length = sorted(examples[:_NEAR], key=lambda example: abs(math.log(len(example.question) / len(question.text))))
+    return by_length + examples[_NEAR:]
 
 
 @dataclass(frozen=True)
@@ -89,6 +104,11 @@ class Verdict:
         behind = is_clearly_behind(latest.right, best.right) or is_clearly_behind(latest.right, base.right)
         harm = _collapse(latest, base) or ("worse" if behind else None)
         return cls(checks, best if harm else latest, harm)
+
+    @property
+    def calls_for_stopping(self) -> bool:
+        """A breakdown does at once. A low score may be a dip, or bad luck, until the next check repeats it."""
+        return bool(self.harm and (self.harm != "worse" or Verdict.reach(self.checks[:-1]).harm))
 
     @property
     def gain(self) -> Difference | None:

@@ -35,7 +35,7 @@ class Keeper:
 
     @property
     def verdict(self) -> Verdict | None:
-        return Verdict.reach(self._checks) if len(self._checks) > 1 else None
+        return Verdict.reach(self._checks) if self._checks else None
 
     @property
     def found_harm(self) -> bool:
@@ -84,21 +84,28 @@ class Keeper:
         if not (self.probe and wanted):
             return
         # A check made only because an earlier call ended there is dropped, so that going on equals never stopping.
-        checks = [c for c in self._checks if c.step in (BASE, *wanted) or is_check_due(self.steps[: c.step])]
-        for step in [BASE, *wanted]:
-            if step not in [check.step for check in checks]:
-                checks.append(self._probe(self.probe, step, on_answered))
-                self.folder.save_checks(checks, self._adapter_of(step))
-                self._checks = list(checks)
-                self._publish()
+        known = {c.step: c for c in self._checks if c.step in (BASE, *wanted) or is_check_due(self.steps[: c.step])}
+        probe = self.probe.part_for(self.steps)
+        checks = [
+            self._complete(known.get(step, Check(step, [], [], Cost())), probe, on_answered)
+            for step in sorted({BASE, *known, *wanted})
+        ]
+        if checks != self._checks:
+            self.folder.save_checks(checks, self._checkpoint.adapter)
+            self._checks = checks
+            self._publish()
 
-    def _probe(self, probe: Probe, step: int, on_answered: OnAnswered) -> Check:
-        self.runtime.set_adapter(self._adapter_of(step))
-        parts = list(answer_greedily(self.runtime, self.prompter.after_training(), probe.questions, on_answered))
-        replies = [reply for chunk, _ in parts for reply in chunk]
-        graded = zip(replies, probe.questions, probe.examples, strict=False)
-        right = [reply.is_right(question, example.answer) for reply, question, example in graded]
-        return Check(step, replies, right, total(cost for _, cost in parts))
+    def _complete(self, check: Check, probe: Probe, on_answered: OnAnswered) -> Check:
+        """Answer what the check lacks of the probe, so that all checks can be compared pair by pair."""
+        replies, cost, questions = list(check.replies), check.cost, probe.questions
+        if len(replies) >= len(questions):
+            return check
+        self.runtime.set_adapter(self._adapter_of(check.step))
+        prompter = self.prompter.after_training()
+        for more, more_cost in answer_greedily(self.runtime, prompter, questions, on_answered, len(replies)):
+            replies, cost = replies + more, cost + more_cost
+        graded = zip(replies, questions, probe.examples, strict=False)
+        return Check(check.step, replies, [reply.is_right(asked, gold.answer) for reply, asked, gold in graded], cost)
 
     def _adapter_of(self, step: int) -> Adapter:
         if step == 0 and self.start:

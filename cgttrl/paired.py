@@ -16,7 +16,8 @@ class Difference:
     @classmethod
     def between(cls, right: Sequence[bool], other: Sequence[bool]) -> "Difference":
         """Bonett and Price's interval: Wald's, after adding a win and a loss, so that it holds for few questions."""
-        wins, losses = _wins_and_losses(right, other)
+        pairs = list(zip(right, other, strict=True))
+        wins, losses = pairs.count((True, False)), pairs.count((False, True))
         size = len(right) + 2
         centre = (wins - losses) / size
         margin = 1.96 * math.sqrt(((wins + losses + 2) / size - centre**2) / size)
@@ -27,11 +28,4 @@ class Difference:
 
 
 def is_clearly_behind(right: Sequence[bool], other: Sequence[bool]) -> bool:
-    """McNemar's test, one-sided at 5%."""
-    wins, losses = _wins_and_losses(right, other)
-    return losses - wins > 1.645 * math.sqrt(wins + losses)
-
-
-def _wins_and_losses(right: Sequence[bool], other: Sequence[bool]) -> tuple[int, int]:
-    pairs = list(zip(right, other, strict=True))
-    return pairs.count((True, False)), pairs.count((False, True))
+    return bool(right) and Difference.between(right, other).high < 0

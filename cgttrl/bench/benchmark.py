@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cgttrl.bench.arms import RUN, choose_arms
+from cgttrl.bench.arms import ARMS, RUN, choose_arms
 from cgttrl.bench.folder import BenchFolder
 from cgttrl.bench.report import render_results
 from cgttrl.bench.scores import Results, Table
@@ -68,6 +68,8 @@ def bench(
         names, models, splits = [*names, RUN], [made.path], [(made.questions(), labelled)]
     elif adapt_on is not None:
         splits = [(read_questions(adapt_on, columns)[: own or limit], labelled)]
+    elif not (own or budget or any(ARMS[name].training is not None for name in names)):
+        splits = [([], labelled)]
     else:
         splits = [(list(questions.first(own)), [questions]) for questions in labelled]
 

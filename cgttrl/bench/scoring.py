@@ -1,6 +1,5 @@
 """From an arm's replies to its score. Gold answers are used here, and nowhere else."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -10,9 +9,10 @@ from cgttrl.bench.metrics import majority_at, pass_at
 from cgttrl.bench.sampler import Drawn, Sampler
 from cgttrl.bench.scores import AtK, Score
 from cgttrl.bench.sets import QuestionSet
-from cgttrl.budget import Cost, total
+from cgttrl.budget import UNLIMITED, Cost, total
 from cgttrl.prompts import Reply
 from cgttrl.results import Answer
+from cgttrl.runtime import ignore
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def score_vote(sampler: Sampler, part: QuestionSet, budget: Cost) -> Score:
     """One vote on each question; given a budget, more and more samples until it is spent."""
     votes = sampler.prompter.settings.votes
     drawn = sampler.draw(part.questions, votes)
-    if math.isfinite(min(budget.seconds, budget.tokens)):
+    if budget != UNLIMITED:
         _vote_on(sampler, part, drawn, budget)
     pairs = zip(part.questions, drawn, strict=True)
     answers = [Answer.elect(question, one.replies, due=len(one.replies)) for question, one in pairs]
@@ -55,11 +55,12 @@ def with_delivery(score: Score, part: QuestionSet, delivery: Delivery) -> Score:
 
 
 def _vote_on(sampler: Sampler, part: QuestionSet, drawn: list[Drawn], budget: Cost) -> None:
-    settings = sampler.prompter.settings
+    settings, on_share, sampler = sampler.prompter.settings, sampler.on_share, replace(sampler, on_share=ignore)
     for turn in count(1):
         for first in range(0, len(drawn), settings.step_size):
-            if total(one.cost for one in drawn).share_of(budget) >= 1:
+            if (spent := total(one.cost for one in drawn).share_of(budget)) >= 1:
                 return
+            on_share(spent)
             more = sampler.draw(part.questions[first : first + settings.step_size], settings.votes, turn)
             for index, one in enumerate(more, first):
                 drawn[index] += one

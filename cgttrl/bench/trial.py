@@ -1,6 +1,5 @@
 """One model's part in a benchmark: adapt it for each arm that trains, and score each arm on each set."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -73,7 +72,7 @@ class Trial:
 
     def _adapt(self, arm: str, own: Sequence[Question]) -> RunFolder:
         settings, epochs, gauge = self.settings_of(arm), self.epochs, MemoryGauge()
-        if epochs is None and not settings.distil and math.isfinite(min(self.budget.seconds, self.budget.tokens)):
+        if epochs is None and not settings.distil and self.budget != UNLIMITED:
             epochs = MOST_EPOCHS  # the papers train for many
         pool, limits = self.model.prompter.pool.fingerprint, [str(self.budget), epochs]
         path = self.folder.run(arm, [self._conditions, pool, list(map(asdict, own)), asdict(settings), limits])

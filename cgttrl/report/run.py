@@ -110,7 +110,7 @@ def _compared(verdict: Verdict) -> list[Check]:
 def _comparisons(probe: Probe, checks: Sequence[Check]) -> list[Comparison]:
     """Those that changed come first, since only they are evidence."""
     comparisons = []
-    for index, question in enumerate(probe.questions):
+    for index, question in enumerate(probe.questions[: len(checks[0].replies)]):
         labelled = index < len(probe.examples)
         replies = [(check.replies[index], check.right[index] if labelled else None) for check in checks]
         comparisons.append(Comparison(question.text, probe.examples[index].answer if labelled else None, replies))

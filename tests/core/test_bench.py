@@ -120,6 +120,10 @@ def test_several_models_adapt_on_one_set_and_are_scored_on_others(measure, tiny_
     assert len({table.model for table in results.tables}) == len(list(results.folder.glob("runs/*"))) == 2
 
 
+def test_without_training_no_question_is_set_apart(measure):
+    assert [(table.split, table.questions) for table in measure(arms="examples,vote").tables] == [("unseen", 6)]
+
+
 def test_a_repeated_question_is_never_unseen(measure):
     assert [table.questions for table in measure(SET + SET[:1], own=2, arms="base").tables] == [3, 4]
 

@@ -21,9 +21,9 @@ from core.runs import POOL, QUESTIONS, SETTINGS, result
 
 
 def check(step, right, answers=None):
-    """Of 20 examples, the first `right` are right."""
-    answers = answers or list(map(str, range(20)))
-    return Check(step, [Reply("", answer) for answer in answers], [n < right for n in range(20)], Cost())
+    """Of 60 examples, `right` in every 20 are right."""
+    answers = 3 * (answers or list(map(str, range(20))))
+    return Check(step, [Reply("", answer) for answer in answers], [n % 20 < right for n in range(60)], Cost())
 
 
 def scripted(*scores):
@@ -43,7 +43,7 @@ def history(answered, updates=1):
         ((0.5, 0.4, 0.3), BASE, "worse"),
         ((0.5, 0.5, 0.2), BASE, "worse"),  # an adapter that is only as good is no reason to change the model
         ((0.2, 0.9, 0.5), 4, "worse"),
-        ((0.5, 0.65, 0.6), 12, None),  # one question is noise, and the later adapter has learnt more
+        ((0.5, 0.65, 0.6), 12, None),  # three questions are noise, and the later adapter has learnt more
         ((0.5, 0.45), 4, None),
         ((0.5,), BASE, None),
     ],
@@ -116,7 +116,7 @@ def adapt(tiny_model, tmp_path):
 def script(monkeypatch):
     """Makes each step's check get this many of 20 right."""
     return lambda scores: monkeypatch.setattr(
-        Keeper, "_probe", lambda _, probe, step, on_answered: check(step, scores[step])
+        Keeper, "_complete", lambda _, started, *__: check(started.step, scores[started.step])
     )
 
 
@@ -140,21 +140,21 @@ def test_no_prompt_shows_a_probe_example(adapt, monkeypatch, recipe):
 
 
 def test_a_run_goes_back_to_its_best_adapter_and_stops(adapt, script, tiny_model):
-    script({BASE: 10, 4: 14, 12: 4})
+    script({BASE: 10, 4: 14, 12: 4, 36: 4})
     cancel = Event()
-    at_four = adapt("short", epochs=9, cancel=cancel, on_step=lambda step: step.step == 5 and cancel.set())
-    run = adapt(epochs=9)
-    assert (run.status, len(run.steps), run.kept_step, at_four.kept_step) == ("harmful", 12, 4, 4)
+    at_four = adapt("short", epochs=13, cancel=cancel, on_step=lambda step: step.step == 5 and cancel.set())
+    run = adapt(epochs=13)
+    assert (run.status, len(run.steps), run.kept_step, at_four.kept_step) == ("harmful", 36, 4, 4)
     assert weights(run) == weights(at_four) and not Adapter.load(run.folder / "adapter").is_idle()
     outcome = json.loads((run.folder / "run.json").read_text())["outcome"]
-    assert "Kept the adapter of step 4" in outcome["verdict"] and "got 4 right" in outcome["verdict"]
-    assert result(adapt(epochs=12)) == result(run)
+    assert "Kept the adapter of step 4" in outcome["verdict"] and "got 12 right" in outcome["verdict"]
+    assert result(adapt(epochs=15)) == result(run)
 
 
 def test_after_harm_the_base_model_votes_on_what_is_left(adapt, script, tiny_model):
-    script({BASE: 10, 4: 0})
-    run = adapt(step_size=1)
-    assert (run.status, len(run.steps), run.kept_step) == ("harmful", 4, BASE)
+    script({BASE: 10, 4: 0, 12: 0})
+    run = adapt(step_size=1, epochs=3)
+    assert (run.status, len(run.steps), run.kept_step) == ("harmful", 12, BASE)
     assert Adapter.load(run.folder / "adapter").is_idle()
     untrained = adapt("untrained", step_size=1, epochs=1, learning_rate=0, guard=False)
     assert all(answer.agreement > 0 for answer in run.answers)
@@ -164,11 +164,32 @@ def test_after_harm_the_base_model_votes_on_what_is_left(adapt, script, tiny_mod
     assert (run.folder / "checkpoint" / "votes.jsonl").read_text().count('"question"') == 5  # step 1 was the base's
 
 
+def test_training_goes_on_through_one_low_score(adapt, script):
+    script({BASE: 10, 4: 2, 6: 11})
+    assert adapt(epochs=2).kept_step == 6
+
+
 def test_a_check_made_only_because_a_call_ended_does_not_count_later(adapt, script):
     script({BASE: 10, 3: 20, 4: 10, 6: 10})
     assert adapt(epochs=1).kept_step == 3
     assert adapt(epochs=2).kept_step == 6
     assert result(adapt(epochs=2)) == result(adapt("unbroken", epochs=2))
+
+
+def test_the_probe_grows_with_the_run(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("cgttrl.guard._collapse", lambda *_: None)
+    model, questions = cgttrl.load(tiny_model()), [f"{question} {n}" for question in QUESTIONS for n in range(3)]
+    settings = SETTINGS | {"recipe": "cg-ttrl", "examples": 1, "step_size": 5}
+
+    def checks(out, epochs):
+        return [
+            (c.step, c.replies)
+            for c in model.adapt(questions, out=tmp_path / out, epochs=epochs, **settings).verdict.checks
+        ]
+
+    assert [(step, len(replies)) for step, replies in checks("run", 1)] == [(BASE, 9), (4, 9)]
+    assert [(step, len(replies)) for step, replies in checks("run", 2)] == [(BASE, 18), (4, 18), (8, 18)]
+    assert checks("run", 2) == checks("unbroken", 2)
 
 
 def test_an_unchecked_adapter_is_not_handed_back(adapt):
