@@ -1,14 +1,17 @@
 """Sampling many groups at once. Each prompt is read once, and a waiting group starts as soon as there is room."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from cgttrl.objective import Tokens
 from cgttrl.runtime import Completion, OnTokens, Prompt, Sampling
-from cgttrl_torch.fast.backend import Backend, CacheSize, Row
+from cgttrl_torch.fast.backend import Backend, Cache, CacheSize, Row
 from cgttrl_torch.fast.decoder import Decoder
 
 
@@ -38,15 +41,17 @@ def sample(
 
     while waiting or running:
         free_places = sorted(set(range(size.places)) - {place for place, _ in running})
-        if waiting and free_places and len(running) + len(waiting[0]) <= backend.rows_at_once:
-            drafts = waiting.popleft()
-            prefix = drafts[0].prompt.tokens[:-1]
-            attend = cache.prefill(free_places[0], len(prefix))
-            if prefix:
-                decoder.through_attention(prefix, range(len(prefix)), attend)
-            for draft in drafts:
+        starting: dict[int, Tokens] = {}  # by place: all of the prompt but its last token
+        while waiting and free_places and len(running) + len(waiting[0]) <= backend.rows_at_once:
+            prefix = waiting[0][0].prompt.tokens[:-1]
+            if starting and sum(map(len, starting.values())) + len(prefix) > backend.tokens_at_once:
+                break
+            starting[place := free_places.pop(0)] = prefix
+            for draft in waiting.popleft():
                 draft.draws = draft.prompt.draws(draft.sample, sampling.max_tokens)
-                running.append((free_places[0], draft))
+                running.append((place, draft))
+        if starting:
+            _prefill(decoder, cache, starting)
             on_tokens([], ended)
             continue
 
@@ -69,6 +74,20 @@ def sample(
         on_tokens(tokens, ended)
 
     return [[Completion(d.tokens, d.logprobs, d.tokens[-1] in sampling.end_ids) for d in group] for group in groups]
+
+
+def _prefill(decoder: Decoder, cache: Cache, prefixes: Mapping[int, Tokens]) -> None:
+    """Short prompts share a pass over the weights."""
+    attends = {place: cache.prefill(place, len(prefix)) for place, prefix in prefixes.items()}
+    prefixes = {place: prefix for place, prefix in prefixes.items() if prefix}
+    lengths = [len(prefix) for prefix in prefixes.values()]
+
+    def attend(layer: int, queries: Tensor, kv: Tensor) -> Tensor:
+        parts = zip(prefixes, queries.split(lengths), kv.split(lengths), strict=True)
+        return torch.cat([attends[place](layer, *own) for place, *own in parts])
+
+    if prefixes:
+        decoder.through_attention([*chain(*prefixes.values())], [*chain(*map(range, lengths))], attend)
 
 
 def _cache_size(backend: Backend, prompts: Sequence[Prompt], sampling: Sampling) -> CacheSize:

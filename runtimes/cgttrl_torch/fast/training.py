@@ -2,6 +2,7 @@
 
 The prompt runs forward and keeps its graph. The completions then run forward and backward a few at a time, leaving
 gradients on the prompt's keys and values. Last, those flow back through the prompt. The sum is the usual gradient.
+A group that is small enough runs with its prompt in a single pass.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -33,11 +34,12 @@ def score_group(
     token_bytes = backend.architecture.saved_values_per_token * backend.dtype.itemsize
     lean_packs = max(sum(map(len, pack)) for pack in packs) * token_bytes > backend.memory_bytes // 2
     lean_prompt = lean_packs or len(prompt) > backend.tokens_at_once  # it is kept throughout, but repeated only once
+    at_once = len(prompt) + sum(map(len, completions)) <= backend.tokens_at_once
     scores: list[np.ndarray] = []
     tape = backend.tape()
 
     with torch.set_grad_enabled(weigh is not None), tape():
-        prompt_kv = _keys_and_values(decoder, prompt[:-1], lean_prompt)
+        prompt_kv = _keys_and_values(decoder, [] if at_once else prompt[:-1], lean_prompt)
         shared_kv = [kv.detach().requires_grad_(weigh is not None) for kv in prompt_kv]
         for pack in packs:
             heartbeat()
@@ -81,16 +83,23 @@ def _keys_and_values(decoder: Decoder, tokens: Tokens, lean: bool) -> list[Tenso
 def _final_states(
     decoder: Decoder, prompt: Tokens, shared_kv: Sequence[Tensor], pack: Sequence[Tokens], lean: bool
 ) -> Tensor:
-    """The state that predicts each token of the pack. Every completion starts from the prompt's last token."""
+    """The state that predicts each token of the pack. Without `shared_kv`, the prompt runs in front of it.
+
+    Every completion starts from the prompt's last token.
+    """
     prefix = len(prompt) - 1
+    ahead = 0 if shared_kv else prefix
     attention = decoder.backend.packed_attention(prefix, [len(tokens) for tokens in pack])
+    causal = decoder.backend.packed_attention(0, [ahead])
 
     def attend(layer: int, queries: Tensor, kv: Tensor) -> Tensor:
+        if ahead:
+            return torch.cat([causal(queries[:ahead], kv[:ahead]), attention(queries[ahead:], kv)])
         return attention(queries, torch.cat([shared_kv[layer], kv]) if prefix else kv)
 
-    inputs = [token for tokens in pack for token in (prompt[-1], *tokens[:-1])]
-    positions = [prefix + offset for tokens in pack for offset in range(len(tokens))]
-    return decoder(inputs, positions, attend, lean=lean)
+    inputs = [*prompt[:ahead], *(token for tokens in pack for token in (prompt[-1], *tokens[:-1]))]
+    positions = [*range(ahead), *(prefix + offset for tokens in pack for offset in range(len(tokens)))]
+    return decoder(inputs, positions, attend, lean=lean)[ahead:]
 
 
 def _score(
