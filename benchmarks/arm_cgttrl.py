@@ -9,7 +9,8 @@ from cgttrl.chat import Chat
 from cgttrl.loop import Lesson, Step, steps, warm_up
 from cgttrl.model_files import locate_model
 from cgttrl.objective import Batch, Objective, Rollout, group_advantages
-from cgttrl.runtime import Completion, Hardware, Optimizer, Prompt, Sampling, find_provider
+from cgttrl.runtime import Completion, Hardware, Optimizer, Prompt, Sampling
+from cgttrl.runtimes import find_provider
 from cgttrl.settings import Settings
 from workload import MAX_TOKENS, RANK, SAMPLES, TEMPERATURE, Measurement, Work, alternating_rewards, serve
 

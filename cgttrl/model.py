@@ -25,7 +25,8 @@ from cgttrl.prompts import Prompter
 from cgttrl.results import Answer, Progress, Run
 from cgttrl.retrieval import Pool, load_pool, open_pool
 from cgttrl.run_folder import RunFolder, identify
-from cgttrl.runtime import Hardware, Prompt, Runtime, find_provider, ignore
+from cgttrl.runtime import Hardware, Prompt, Runtime, ignore
+from cgttrl.runtimes import find_provider
 from cgttrl.settings import DEFAULT_MODEL, DEFAULT_POOL, MOST_EPOCHS, Settings, check_whole_number
 
 

@@ -57,7 +57,7 @@ def locate_model(name: str | os.PathLike[str], revision: str | None = None) -> M
     path = Path(name).expanduser()
     if path.is_dir():
         path = path.resolve()
-        files = ModelFiles(str(path), _fingerprint(path), path)
+        files = ModelFiles(str(path), fingerprint(path), path)
     elif path.exists() or path.is_absolute() or str(name).startswith("."):
         raise InputError(f"{name} is not a folder. Name a model's folder, or its hub name, such as owner/model.")
     else:
@@ -94,7 +94,7 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged ({error}). Fetch the model again.") from error
 
 
-def _fingerprint(folder: Path) -> str:
+def fingerprint(folder: Path) -> str:
     """Tell one local model from another, by samples of its weights: hashing them whole would take seconds."""
     digest = hashlib.sha256()
     for path in filter(Path.exists, weight_files(folder)):

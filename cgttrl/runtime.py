@@ -6,14 +6,12 @@ the seam is taken after temperature, so it belongs to the distribution that was 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from cgttrl.adapter import Adapter, LayerShapes
-from cgttrl.errors import InputError
 from cgttrl.objective import Batch, Objective, Tokens
 
 
@@ -64,8 +62,11 @@ def ignore(*_: object) -> None:
 
 
 class Sampler(Protocol):
-    description: str  # such as "torch, fast path, cpu, bfloat16"
     layer_shapes: LayerShapes
+
+    @property
+    def description(self) -> str:
+        """Such as "torch, fast path, cpu, bfloat16"."""
 
     def set_adapter(self, adapter: Adapter | None) -> None:
         """Run with this adapter from now on, or with none. A learner also forgets its gradients and optimiser."""
@@ -90,13 +91,16 @@ class Learner(Protocol):
 
     def get_adapter(self) -> Adapter: ...
 
-    def get_optimizer_state(self) -> dict[str, np.ndarray]: ...
+    def get_optimizer_state(self) -> dict[str, np.ndarray]:
+        """Nothing before the first update; then `updates`, and `mean` and `square`, flat, by sorted tensor name."""
 
     def set_optimizer_state(self, state: Mapping[str, np.ndarray]) -> None: ...
 
 
 class Runtime(Sampler, Learner, Protocol):
     """A model that can sample and learn."""
+
+    samples_apart: bool  # whether it samples from other weights than it learns with, such as quantised ones
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,17 +121,3 @@ class Provider(Protocol):
         """Raise InputError if a model of this size cannot be held."""
 
     def load(self, folder: Path, hardware: Hardware) -> Runtime: ...
-
-
-def installed_runtimes() -> list[str]:
-    return sorted(entry_points(group="cgttrl.runtimes").names)
-
-
-def find_provider(name: str) -> Provider:
-    name = "torch" if name == "auto" else name
-    if name not in installed_runtimes():
-        raise InputError(f"There is no runtime named {name!r}. Choose from: auto, {', '.join(installed_runtimes())}.")
-    try:
-        return entry_points(group="cgttrl.runtimes")[name].load()
-    except ModuleNotFoundError as error:
-        raise InputError(f"The {name} runtime needs {error.name}. Install it: pip install {error.name}") from error

@@ -1,4 +1,3 @@
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -25,8 +24,7 @@ def public_data():
 
 
 @pytest.fixture(scope="session")
-def tiny_model(tmp_path_factory):
-    """Gives the folder of a tiny random model, by its name in `tiny.ARCHITECTURES`."""
-    import tiny
+def tiny_model():
+    from cgttrl.conformance.tiny import tiny_model
 
-    return cache(lambda name="llama", **sizes: tiny.save_model(tmp_path_factory.mktemp(name), name, **sizes))
+    return tiny_model

@@ -9,10 +9,10 @@ import torch
 import transformers
 
 import cgttrl
+from cgttrl.conformance.reference import Stock, relative_error, take_gradient
 from cgttrl.model_files import locate_model
 from cgttrl.objective import Batch, Objective, Rollout
 from cgttrl.prompts import conversation
-from runtime.engines import Stock, gradient_of, relative_error
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTIONS = ["Mia has 14 stamps and gives away 6. How many are left?", "A box holds 6 eggs. How many are in 7 boxes?"]
@@ -57,7 +57,7 @@ def test_adapting_gives_answers_and_an_adapter_on_which_stock_peft_agrees(folder
     assert (
         abs(logprobs - runtime.logprobs(batch.prompt, [batch.rollouts[0].tokens], 1.0, adapted=False)[0]).max() > 0.01
     )
-    assert relative_error(gradient_of(runtime), stock.gradient(batch, 1.0)) < 1e-3
+    assert relative_error(take_gradient(runtime), stock.gradient(batch, 1.0)) < 1e-3
 
 
 def test_the_guard_undoes_a_ruinous_learning_rate(tmp_path):

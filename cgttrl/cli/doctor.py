@@ -10,7 +10,7 @@ from cgttrl.cli.output import show, show_json
 
 def doctor(as_json: options.Json = False) -> None:
     """Say what this machine can run, and what to install for the rest."""
-    from cgttrl.runtime import installed_runtimes
+    from cgttrl.runtimes import registered_runtimes
     from cgttrl.storage import cache_folder, data_folder
 
     facts = {
@@ -20,7 +20,7 @@ def doctor(as_json: options.Json = False) -> None:
         "runs and pools": str(data_folder()),
         "cache": str(cache_folder()),
     }
-    runtimes = {name: _examine(name) for name in installed_runtimes()}
+    runtimes = {name: _examine(name) for name in registered_runtimes()}
     if as_json:
         show_json(facts | {"runtimes": runtimes})
         return
@@ -32,7 +32,7 @@ def doctor(as_json: options.Json = False) -> None:
 
 def _examine(runtime: str) -> dict[str, Any]:
     from cgttrl.errors import InputError
-    from cgttrl.runtime import find_provider
+    from cgttrl.runtimes import find_provider
 
     try:
         return {"status": "ready"} | find_provider(runtime).describe()

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import torch
 
+from cgttrl.engine.architecture import read_architecture
 from cgttrl.errors import InputError
 from cgttrl.runtime import Hardware, Runtime
-from cgttrl_torch.fast.architecture import read_architecture
 from cgttrl_torch.fast.backend import Backend
 from cgttrl_torch.fast.runtime import FastRuntime
 from cgttrl_torch.hardware import check_fits, choose_device, choose_dtype, describe

@@ -1,16 +1,12 @@
 """Choosing a device and a precision, and telling what fits."""
 
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
 import torch
 
+from cgttrl.engine import memory
 from cgttrl.errors import InputError
 from cgttrl.runtime import Hardware
 
 _PRECISIONS = {"bfloat16": torch.bfloat16, "float32": torch.float32, "int8": torch.int8}
-_WORKING_BYTES = 1.5e9  # what adapting needs beside the weights, for a small model
 
 
 def choose_device(hardware: Hardware) -> torch.device:
@@ -51,14 +47,11 @@ def has_int8() -> bool:
 
 
 def total_memory(device: torch.device) -> int:
-    """Not the free memory: batch sizes follow from this, and a resumed run must get the same ones."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     if device.type == "mps":
         return torch.mps.recommended_max_memory()
-    with suppress(OSError, ValueError):  # a container's limit, if there is one
-        return min(int(Path("/sys/fs/cgroup/memory.max").read_text()), psutil.virtual_memory().total)
-    return psutil.virtual_memory().total
+    return memory.total_memory()
 
 
 def _bytes_per_parameter(dtype: torch.dtype) -> int:
@@ -72,13 +65,8 @@ def dtype_name(dtype: torch.dtype) -> str:
 def check_fits(parameters: int, hardware: Hardware) -> None:
     device = choose_device(hardware)
     dtype = choose_dtype(hardware, device)
-    needed, total = parameters * _bytes_per_parameter(dtype) + _WORKING_BYTES, total_memory(device)
-    if needed > total:
-        cheaper = ", or --precision bfloat16" if dtype == torch.float32 else ""
-        raise InputError(
-            f"This model of {parameters / 1e9:.1f} billion parameters needs about {needed / 1e9:.1f} GB, and the "
-            f"{device.type} has {total / 1e9:.1f} GB. Choose a smaller model{cheaper}."
-        )
+    cheaper = "bfloat16" if dtype == torch.float32 else None
+    memory.check_room(parameters, _bytes_per_parameter(dtype), total_memory(device), cheaper)
 
 
 def _describe_threads() -> str:
@@ -95,7 +83,7 @@ def describe() -> dict[str, str]:
     device = choose_device(Hardware())
     dtype = choose_dtype(Hardware(), device)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.cpu.get_capabilities().get("cpu_name")
-    largest = max(total_memory(device) - _WORKING_BYTES, 0) / _bytes_per_parameter(dtype)
+    largest = max(total_memory(device) - memory.WORKING_BYTES, 0) / _bytes_per_parameter(dtype)
     return {
         "torch": torch.__version__,
         "device": f"{device} ({name})",

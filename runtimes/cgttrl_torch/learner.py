@@ -15,6 +15,8 @@ from cgttrl.runtime import Optimizer
 class TorchLearner:
     """Every tensor of the adapter is a view of one flat vector, so that an update is a few large operations."""
 
+    samples_apart = False
+
     def __init__(self, layer_shapes: LayerShapes, device: torch.device) -> None:
         self.layer_shapes = layer_shapes
         self.device = device
@@ -47,7 +49,6 @@ class TorchLearner:
         return Adapter(self._adapter.rank, self._adapter.alpha, _to_numpy(self._tensors))
 
     def get_optimizer_state(self) -> dict[str, np.ndarray]:
-        """AdamW's moments are flat, in the order of the tensors' sorted names."""
         return _to_numpy(self._adam)
 
     def set_optimizer_state(self, state: Mapping[str, np.ndarray]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 
-from tiny import WORDS
+from cgttrl.conformance.tiny import WORDS
 
 POOL = [
     {"question": f"{a} {b} ko", "solution": f"{b} la", "answer": "4"}

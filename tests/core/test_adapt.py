@@ -17,10 +17,10 @@ import torch
 import cgttrl
 from cgttrl import Cancelled, InputError, run_folder
 from cgttrl.adapter import Adapter
+from cgttrl.conformance.reference import Stock
+from cgttrl.conformance.tiny import random_tokens
 from core.runs import POOL, QUESTIONS, result, rows
 from core.runs import SETTINGS as QUICK
-from runtime.engines import Stock
-from tiny import random_tokens
 
 SETTINGS = QUICK | {"epochs": 1, "guard": False}  # the guard seldom keeps what a random model learns
 

@@ -9,9 +9,9 @@ from cgttrl import InputError
 from cgttrl.bench import ARMS, bench
 from cgttrl.bench.metrics import majority_at, pass_at
 from cgttrl.bench.wording import as_text
+from cgttrl.conformance.tiny import WORDS
 from cgttrl_torch.fast.runtime import FastRuntime
 from core.runs import POOL, QUESTIONS, SETTINGS
-from tiny import WORDS
 
 SET = [{"question": question, "answer": "7"} for question in QUESTIONS]
 

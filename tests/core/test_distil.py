@@ -3,6 +3,7 @@
 import pytest
 
 from cgttrl.chat import Chat
+from cgttrl.conformance.tiny import WORDS
 from cgttrl.data import Question
 from cgttrl.distil import Distil
 from cgttrl.loop import Step
@@ -10,7 +11,6 @@ from cgttrl.prompts import Prompter
 from cgttrl.retrieval import open_pool
 from cgttrl.runtime import Completion
 from cgttrl.settings import Settings
-from tiny import WORDS
 
 POOL = [{"question": f"ba {word}", "solution": "la " * (9 - n), "answer": "1"} for n, word in enumerate(WORDS[30:38])]
 QUESTION = Question("1", "ba ba ku")

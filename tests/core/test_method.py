@@ -9,6 +9,7 @@ from cgttrl.answers import majority_vote
 from cgttrl.budget import Cost, read_budget
 from cgttrl.cg_ttrl import CgTtrl, rollouts_toward
 from cgttrl.chat import Chat
+from cgttrl.conformance.tiny import WORDS
 from cgttrl.data import Example, Question
 from cgttrl.errors import InputError
 from cgttrl.objective import group_advantages
@@ -16,7 +17,6 @@ from cgttrl.prompts import Prompter, conversation
 from cgttrl.retrieval import open_pool
 from cgttrl.runtime import Completion
 from cgttrl.settings import Settings
-from tiny import WORDS
 
 POOL = [
     {"question": "ba be bi", "solution": "la " * 115, "answer": "1"},

@@ -6,14 +6,15 @@ Shapes: n tokens; `queries` is (n, heads * head_width); `kv` is (n, 2 * kv_heads
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cgttrl.engine.architecture import Architecture
+from cgttrl.engine.sampling import CacheSize, Row
 from cgttrl_torch import logits
-from cgttrl_torch.fast.architecture import Architecture
 from cgttrl_torch.hardware import dtype_name, total_memory
 
 Attend = Callable[[int, Tensor, Tensor], Tensor]  # layer, queries, kv -> (n, heads * head_width)
@@ -29,22 +30,6 @@ class Matrix(Protocol):
 
     @property
     def transposed(self) -> "Matrix": ...
-
-
-class Row(NamedTuple):
-    """A completion that is being written."""
-
-    place: int  # of its group in the cache
-    sample: int
-    length: int  # tokens already in the cache, after the prompt's
-
-
-@dataclass(frozen=True)
-class CacheSize:
-    places: int
-    samples: int  # in each place
-    prompt_tokens: int
-    new_tokens: int
 
 
 class Cache(Protocol):

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cgttrl.engine.weights import Weights
 from cgttrl.objective import Tokens
-from cgttrl_torch.fast.architecture import Weights
 from cgttrl_torch.fast.backend import Attend, Backend
 from cgttrl_torch.fast.linear import Linear
 
@@ -80,7 +80,7 @@ class Decoder:
         """Stop after the last layer's attention: a prompt is wanted only for its keys and values."""
         self.backend.begin_work()
         model, device = self.backend.architecture, self.backend.device
-        angles = torch.tensor(positions, dtype=torch.float32)[:, None] * model.rope_frequencies
+        angles = torch.tensor(positions, dtype=torch.float32)[:, None] * torch.from_numpy(model.rope_frequencies)
         angles = torch.cat([-angles, angles], dim=1)
         cos, sin = ((wave * model.rope_gain).to(device) for wave in (angles.cos(), angles.sin()))
         hidden = self._embeddings[torch.tensor(tokens)].to(device, torch.float32)

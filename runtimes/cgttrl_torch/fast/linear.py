@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
 from cgttrl.adapter import tensor_names
-from cgttrl_torch.fast.architecture import Weights
+from cgttrl.engine.weights import Weights
 from cgttrl_torch.fast.backend import Backend
 
 Prepare = Callable[[Tensor], Tensor]

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from cgttrl.adapter import Adapter
+from cgttrl.engine.sampling import Capacity, sample
+from cgttrl.engine.weights import Weights
 from cgttrl.objective import Batch, Objective, Tokens, token_weights
 from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Prompt, Sampling, ignore
-from cgttrl_torch.fast.architecture import Weights
 from cgttrl_torch.fast.backend import Backend
 from cgttrl_torch.fast.decoder import Decoder
-from cgttrl_torch.fast.sampling import sample
+from cgttrl_torch.fast.sampling import TorchDecoding
 from cgttrl_torch.fast.training import score_group
 from cgttrl_torch.learner import TorchLearner
 
@@ -21,9 +22,8 @@ from cgttrl_torch.learner import TorchLearner
 class FastRuntime(TorchLearner):
     def __init__(self, folder: Path, backend: Backend) -> None:
         self.description = f"torch, fast path, {backend.description}"
-        self.decoder = Decoder(backend, Weights(folder))
-        shapes = {name: shape for linear in self.decoder.linears for name, shape in linear.shapes.items()}
-        super().__init__(shapes, backend.device)
+        self.decoder = Decoder(backend, Weights(folder, "pt"))
+        super().__init__(backend.architecture.layer_shapes, backend.device)
 
     def _attach(self, adapter: Adapter | None) -> None:
         for linear in self.decoder.linears:
@@ -36,7 +36,12 @@ class FastRuntime(TorchLearner):
     def sample(
         self, prompts: Sequence[Prompt], sampling: Sampling, on_tokens: OnTokens = ignore
     ) -> list[list[Completion]]:
-        return sample(self.decoder, prompts, sampling, on_tokens)
+        backend = self.decoder.backend
+        slots = backend.memory_bytes // (backend.architecture.kv_values_per_token * backend.dtype.itemsize)
+        capacity = Capacity(cached_tokens=slots, rows=backend.rows_at_once, prompt_tokens=backend.tokens_at_once)
+        return sample(
+            partial(TorchDecoding, self.decoder, sampling.temperature), capacity, prompts, sampling, on_tokens
+        )
 
     def logprobs(
         self, prompt: Tokens, completions: Sequence[Tokens], temperature: float, *, adapted: bool = True

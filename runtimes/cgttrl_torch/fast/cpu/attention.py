@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
-from cgttrl_torch.fast.architecture import Architecture
+from cgttrl.engine.architecture import Architecture
 from cgttrl_torch.fast.cpu.arrays import raw
 from cgttrl_torch.fast.cpu.pages import PAGE, Plan, pages_for
 from cgttrl_torch.fast.cpu.products import depth, multiply, store_rows, weave

@@ -6,8 +6,9 @@ import numba
 import torch
 from torch import Tensor
 
-from cgttrl_torch.fast.architecture import Architecture
-from cgttrl_torch.fast.backend import Backend, Cache, CacheSize, Matrix, Tape
+from cgttrl.engine.architecture import Architecture
+from cgttrl.engine.sampling import CacheSize
+from cgttrl_torch.fast.backend import Backend, Cache, Matrix, Tape
 from cgttrl_torch.fast.cpu import logits, low_rank, rowwise
 from cgttrl_torch.fast.cpu.attention import Attention
 from cgttrl_torch.fast.cpu.cache import PagedCache

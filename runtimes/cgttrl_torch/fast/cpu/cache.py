@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cgttrl_torch.fast.architecture import Architecture
-from cgttrl_torch.fast.backend import Attend, CacheSize, Row
+from cgttrl.engine.architecture import Architecture
+from cgttrl.engine.sampling import CacheSize, Row
+from cgttrl_torch.fast.backend import Attend
 from cgttrl_torch.fast.cpu.arrays import mapped_zeros, raw
 from cgttrl_torch.fast.cpu.attention import Attention
 from cgttrl_torch.fast.cpu.pages import PAGE, Block, Plan, Run, block_tokens, make_plan, pages_for, plan_sequences

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgttrl_torch.fast.architecture import Architecture
+from cgttrl.engine.architecture import Architecture
 from cgttrl_torch.fast.cpu.products import PANEL
 
 PAGE = PANEL  # tokens

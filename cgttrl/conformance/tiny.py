@@ -1,11 +1,18 @@
 """Tiny random-weight models, whose few tokens make every response a short run of words and digits."""
 
+import atexit
+import shutil
+from functools import cache
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
 import numpy as np
 import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from cgttrl.adapter import Adapter
+from cgttrl.adapter import Adapter, LayerShapes
 
 TEMPLATE = (
     "{% for m in messages %}<start> {{ m.role }} {{ m.content }} <end> {% endfor %}"
@@ -34,7 +41,7 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 64,
 }
-ARCHITECTURES = {
+ARCHITECTURES: dict[str, tuple[str, dict[str, Any]]] = {
     "llama": ("llama", {"tie_word_embeddings": True}),
     "llama3": (
         "llama",
@@ -49,7 +56,11 @@ ARCHITECTURES = {
 FAST = ["llama", "llama3", "qwen2", "qwen3"]
 
 
-def save_model(folder, architecture="llama", **overrides):
+@cache
+def tiny_model(architecture: str = "llama", **overrides: Any) -> Path:
+    """The folder of a model, by its name in `ARCHITECTURES`. It lasts as long as the process."""
+    folder = Path(mkdtemp(prefix=f"tiny-{architecture}-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     model_type, options = ARCHITECTURES[architecture]
     ids = {"eos_token_id": END_IDS, "bos_token_id": 1, "pad_token_id": 2}
     config = transformers.AutoConfig.for_model(model_type, **SIZES | ids | options | overrides)
@@ -69,7 +80,7 @@ def save_model(folder, architecture="llama", **overrides):
     return folder
 
 
-def active_adapter(layers, seed=0):
+def active_adapter(layers: LayerShapes, seed: int = 0) -> Adapter:
     """With a non-zero B, since a zero one hides every mistake of layout."""
     adapter, random = Adapter.fresh(layers, rank=4, seed=seed), np.random.default_rng(seed)
     for name, tensor in adapter.tensors.items():
@@ -78,5 +89,5 @@ def active_adapter(layers, seed=0):
     return adapter
 
 
-def random_tokens(count, seed=0):
+def random_tokens(count: int, seed: int = 0) -> list[int]:
     return np.random.default_rng([seed, count]).integers(0, len(WORDS), count).tolist()

@@ -1,0 +1,1 @@
+"""Parts that runtimes share, in NumPy alone. They sit below the seam, so no method imports them."""

@@ -1,0 +1,128 @@
+"""Every way that the torch runtime can compute."""
+
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+import torch
+
+from cgttrl.conformance import ExactSuite, Suite
+from cgttrl.conformance.reference import Comparison, Engine, batch_of
+from cgttrl.conformance.tiny import FAST, random_tokens
+from cgttrl.engine.architecture import read_architecture
+from cgttrl.runtime import Hardware, Prompt
+from cgttrl.runtimes import find_provider
+from cgttrl_torch.fast.backend import Backend
+from cgttrl_torch.fast.cpu.backend import CpuBackend
+from cgttrl_torch.fast.runtime import FastRuntime
+from cgttrl_torch.hardware import has_bfloat16, has_int8
+from cgttrl_torch.plain import PlainRuntime
+
+ERRORS = {torch.float32: (1e-5, 1e-4), torch.bfloat16: (0.03, 0.04), torch.int8: (0.08, 0.1)}
+
+
+def start(kind, device, dtype, folder):
+    if kind == "plain":
+        return PlainRuntime(folder, torch.device(device), dtype)
+    shape = read_architecture(folder)
+    backend = CpuBackend(shape, dtype) if kind == "kernels" else Backend(shape, torch.device(device), dtype)
+    return FastRuntime(folder, backend)
+
+
+def way(kind, device="cpu", dtype=torch.float32, present=True):
+    return pytest.param(
+        Engine(partial(start, kind, device, dtype), *ERRORS[dtype]),
+        id=f"{kind}-{device}-{str(dtype).removeprefix('torch.')}",
+        marks=pytest.mark.skipif(not present, reason="no such hardware"),
+    )
+
+
+GPUS = [name for name, backend in (("cuda", torch.cuda), ("mps", torch.backends.mps)) if backend.is_available()]
+FAST_PATHS = [way("torch"), way("kernels")]
+
+
+@pytest.mark.parametrize("engine", [way("plain"), *FAST_PATHS, *(way(k, g) for g in GPUS for k in ("plain", "torch"))])
+class TestFloat32(ExactSuite):
+    pass
+
+
+@pytest.mark.parametrize(
+    "engine",
+    [
+        *(way("torch", device, torch.bfloat16) for device in ("cpu", *GPUS)),
+        way("kernels", dtype=torch.bfloat16, present=has_bfloat16(torch.device("cpu"))),
+        way("kernels", dtype=torch.int8, present=has_int8()),
+    ],
+)
+class TestRounded(Suite):
+    pass
+
+
+@pytest.mark.parametrize("prompt_length", [2, 64, 65, 66, 300])
+@pytest.mark.parametrize("engine", FAST_PATHS)
+def test_lengths_at_the_edges_of_pages(engine, prompt_length, tiny_model):
+    Comparison(engine, tiny_model()).check_learner(batch_of(prompt_length, [64, 63, 1, 65]))
+
+
+@pytest.mark.parametrize("memory_bytes", [1, 500_000, 1_100_000])
+@pytest.mark.parametrize("engine", FAST_PATHS)
+def test_little_memory_changes_no_result(engine, memory_bytes, tiny_model):
+    """Groups are split and queued, the cache is reused, packs are small, and the widest products are repeated."""
+    comparison = Comparison(engine, tiny_model("qwen2"))
+    backend = comparison.runtime.decoder.backend
+    backend.memory_bytes, backend.tokens_at_once, backend.rows_at_once = memory_bytes, 40, 3
+    comparison.check_learner(batch_of(80, [30, 5, 50, 20]))
+    comparison.check_sampler([Prompt(random_tokens(n), seed=n) for n in (90, 7, 40, 70)], 5, 20, end_ids=range(2, 10))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_any_number_of_threads(threads, tiny_model, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    Comparison(way("kernels").values[0], tiny_model("qwen3")).check_learner(batch_of(70, [40, 9]))
+    assert torch.get_num_threads() == threads
+
+
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+@pytest.mark.parametrize("architecture", ["gpt2", "gemma2", "mamba"])
+def test_other_architectures_take_the_plain_path(architecture, tiny_model):
+    comparison = Comparison(Engine.named("torch", "float32"), tiny_model(architecture))
+    assert "plain path" in comparison.runtime.description
+    comparison.check_learner(batch_of(20, [7, 12]))
+    comparison.check_sampler([Prompt(random_tokens(20))], 2, 9, end_ids=[2])
+
+
+@pytest.mark.parametrize("architecture", FAST)
+@pytest.mark.parametrize("sizes", [{}, {"intermediate_size": 100}])
+def test_the_three_shapes_take_the_fast_path(architecture, sizes, tiny_model):
+    assert "fast path" in find_provider("torch").load(tiny_model(architecture, **sizes), Hardware()).description
+
+
+@pytest.mark.parametrize("unusual", [{"hidden_act": "gelu"}, {"use_sliding_window": True}])
+def test_what_the_fast_path_does_not_compute_takes_the_plain_one(unusual, tiny_model):
+    assert "plain path" in find_provider("torch").load(tiny_model("qwen2", **unusual), Hardware()).description
+
+
+PEAK_OF_AN_UPDATE = """
+import sys, pathlib, psutil, torch
+from cgttrl.objective import *
+from runtime.test_torch import start
+from cgttrl.conformance.tiny import active_adapter, random_tokens
+runtime = start(sys.argv[1], "cpu", torch.float32, pathlib.Path(sys.argv[2]))
+runtime.set_adapter(active_adapter(runtime.layer_shapes))
+runtime.accumulate(Batch([1, 2], [Rollout([3], 1.0)]), Objective())
+before = psutil.Process().memory_info().rss
+pathlib.Path("/proc/self/clear_refs").write_text("5")
+runtime.accumulate(Batch([1, 2], [Rollout(random_tokens(512, seed), 1.0) for seed in range(8)]), Objective())
+print(1024 * int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.parametrize("kind", ["plain", "torch", "kernels"])
+def test_a_large_vocabulary_does_not_exhaust_memory(kind, tiny_model, request):
+    folder = tiny_model(vocab_size=151_936, hidden_size=64, num_attention_heads=1)
+    command = [sys.executable, "-c", PEAK_OF_AN_UPDATE, kind, folder]
+    added = subprocess.run(command, cwd=request.path.parents[1], capture_output=True, text=True, check=True).stdout
+    assert int(added) < 1e9
