@@ -1,4 +1,4 @@
-"""cgttrl's loop on the shared workload. `versus_trl.py` runs this in a process of its own."""
+"""cgttrl's loop on the shared workload. A benchmark runs this in a process of its own."""
 
 import time
 from collections.abc import Sequence
@@ -7,10 +7,9 @@ from itertools import islice
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Chat
 from cgttrl.loop import Lesson, Step, steps, warm_up
-from cgttrl.model_files import locate_model
+from cgttrl.model import load
 from cgttrl.objective import Batch, Objective, Rollout, group_advantages
-from cgttrl.runtime import Completion, Hardware, Optimizer, Prompt, Sampling
-from cgttrl.runtimes import find_provider
+from cgttrl.runtime import Completion, Optimizer, Prompt, Sampling
 from cgttrl.settings import Settings
 from workload import MAX_TOKENS, RANK, SAMPLES, TEMPERATURE, Measurement, Work, alternating_rewards, serve
 
@@ -43,15 +42,16 @@ class TrainOnEverything:
 
 
 def measure(work: Work) -> Measurement:
-    files = locate_model(work.model)
-    files.fetch_weights()
-    runtime = find_provider("torch").load(files.folder, Hardware(**work.options))
+    model = load(work.model, **{"runtime": "torch"} | work.options)
+    runtime = model.runtime
     runtime.set_adapter(Adapter.fresh(runtime.layer_shapes, RANK, seed=0))
-    method = TrainOnEverything(Chat(files.folder), work.conversations)
+    method = TrainOnEverything(model.prompter.chat, work.conversations)
     warm_up(runtime, method)  # part of loading, which no arm counts
     start = time.perf_counter()
-    tokens = sum(step.trained_tokens for step in islice(steps(runtime, method), len(method.schedule)))
-    return Measurement(time.perf_counter() - start, len(work.conversations), tokens, runtime.description)
+    taken = list(islice(steps(runtime, method), len(method.schedule)))
+    seconds, tokens = time.perf_counter() - start, sum(step.trained_tokens for step in taken)
+    sampling_seconds = sum(step.diagnostics["sampling_seconds"] for step in taken)
+    return Measurement(seconds, len(work.conversations), tokens, runtime.description, sampling_seconds)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ class Measurement:
     questions: int
     tokens: int  # sampled, and then trained
     description: str
+    sampling_seconds: float = 0.0  # a part of `seconds`, where an arm can tell
     peak_bytes: int = 0
 
 

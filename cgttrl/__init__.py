@@ -7,15 +7,29 @@ from cgttrl.errors import Cancelled, InputError
 
 if TYPE_CHECKING:
     from cgttrl.data import Columns
+    from cgttrl.export_folder import Export
+    from cgttrl.exporting import export
     from cgttrl.loop import Step
     from cgttrl.model import Model, load
     from cgttrl.results import Answer, Progress, Run
 
-__all__ = ["Answer", "Cancelled", "Columns", "InputError", "Model", "Progress", "Run", "Step", "load"]
+__all__ = [
+    "Answer",
+    "Cancelled",
+    "Columns",
+    "Export",
+    "InputError",
+    "Model",
+    "Progress",
+    "Run",
+    "Step",
+    "export",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, which keeps `import cgttrl` and `cgttrl --help` instant."""
     if name in __all__:
-        return getattr(import_module("cgttrl.model"), name)  # it imports every one of them
+        return getattr(import_module("cgttrl.exporting" if name == "export" else "cgttrl.model"), name)
     raise AttributeError(f"module 'cgttrl' has no attribute {name!r}")

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from cgttrl.budget import Cost, weighted_tokens
-from cgttrl.objective import Batch, Objective, Rollout
-from cgttrl.runtime import Completion, Optimizer, Prompt, Runtime, Sampling, ignore
+from cgttrl.objective import Batch, Objective, Rollout, corrected_for_sampler
+from cgttrl.runtime import Completion, Heartbeat, Optimizer, Prompt, Runtime, Sampling, ignore
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,11 @@ def _take_step(runtime: Runtime, method: Method, history: Sequence[Step], on_pro
     sampling_seconds = time.perf_counter() - start
 
     lesson = method.teach(history, prompts, groups)
+    apart: dict[str, float] = {}
+    if runtime.samples_apart:  # before any update, while the learner has the adapter that sampled
+        apart = {"sampler_gap": _sampler_gap(runtime, prompts[0], groups[0][0], method.sampling)}
+        batches = [_corrected(runtime, batch, method.objective, partial(on_progress, 0.5)) for batch in lesson.batches]
+        lesson = replace(lesson, batches=batches)
     norms, gaps = [], []
     for index, batch in enumerate(lesson.batches):
         share = (1 + index / len(lesson.batches)) / 2
@@ -116,9 +121,22 @@ def _take_step(runtime: Runtime, method: Method, history: Sequence[Step], on_pro
         sampled_tokens=sum(len(completion.tokens) for completion in completions),
         trained_tokens=trained_tokens,
         updates=len(norms),
-        diagnostics=lesson.diagnostics | diagnostics,
+        diagnostics=lesson.diagnostics | diagnostics | apart,
         record=lesson.record,
     )
+
+
+def _sampler_gap(runtime: Runtime, prompt: Prompt, completion: Completion, sampling: Sampling) -> float:
+    [logprobs] = runtime.logprobs(prompt.tokens, [completion.tokens], sampling.temperature or 1.0)
+    return float(abs(logprobs - completion.logprobs).mean())
+
+
+def _corrected(runtime: Runtime, batch: Batch, objective: Objective, heartbeat: Heartbeat) -> Batch:
+    if any(rollout.sampled_logprobs is None for rollout in batch.rollouts):  # imitation needs no sampler's odds
+        return batch
+    heartbeat()
+    logprobs = runtime.logprobs(batch.prompt, [rollout.tokens for rollout in batch.rollouts], objective.temperature)
+    return replace(batch, rollouts=list(map(corrected_for_sampler, batch.rollouts, logprobs)))
 
 
 def _with_base_logprobs(runtime: Runtime, batch: Batch, objective: Objective) -> Batch:

@@ -17,6 +17,7 @@ from cgttrl.data import Columns, Question, Source, read_questions
 from cgttrl.data.records import USUAL_COLUMNS
 from cgttrl.distil import Distil
 from cgttrl.errors import Cancelled, InputError
+from cgttrl.export_folder import Export
 from cgttrl.guard import Probe
 from cgttrl.keeper import Keeper
 from cgttrl.loop import Step
@@ -26,7 +27,7 @@ from cgttrl.results import Answer, Progress, Run
 from cgttrl.retrieval import Pool, load_pool, open_pool
 from cgttrl.run_folder import RunFolder, identify
 from cgttrl.runtime import Hardware, Prompt, Runtime, ignore
-from cgttrl.runtimes import find_provider
+from cgttrl.runtimes import choose_runtime, find_provider
 from cgttrl.settings import DEFAULT_MODEL, DEFAULT_POOL, MOST_EPOCHS, Settings, check_whole_number
 
 
@@ -39,11 +40,11 @@ def load(
     precision: str = "auto",
     download_bars: bool = False,
 ) -> "Model":
-    """Open a model by hub name or folder, or a run's folder with that run's adapter, examples and settings.
+    """Open a model by hub name, folder or GGUF file; or a run or export, with its adapter, examples and settings.
 
     The weights are fetched and loaded on first use, once the input has been checked; `warm_up` does it at once.
     """
-    run = RunFolder(Path(model).expanduser())
+    run, export = RunFolder(Path(model).expanduser()), Export(model)
     settings = adapter = None
     if run.exists():
         manifest = run.manifest()
@@ -52,29 +53,40 @@ def load(
         if settings.distil and pool is None:  # it was trained to need no examples; a pool named now is meant for use
             settings = replace(settings, examples=0)
         pool = load_pool(run.pool) if pool is None else pool
+    elif export.exists():
+        adapter, settings, files = export.adapter(), export.settings, locate_model(model)
+        pool = export.pool if pool is None else pool
     else:
         files = locate_model(model)
     if not isinstance(pool, Pool):
         pool = open_pool(DEFAULT_POOL if pool is None else pool)
+    hardware = Hardware(device=device, precision=precision)
+    name = choose_runtime(runtime, files, hardware)
 
     def start_runtime() -> Runtime:
-        provider, hardware = find_provider(runtime), Hardware(device=device, precision=precision)
-        files.fetch_weights(lambda size: provider.check_fits(size, hardware), progress_bars=download_bars)
+        provider = find_provider(name)
+        if not (hasattr(provider, "has_weights") and provider.has_weights(files.folder)):
+            files.fetch_weights(lambda size: provider.check_fits(size, hardware), progress_bars=download_bars)
         started = provider.load(files.folder, hardware)
         started.set_adapter(adapter)
         return started
 
-    return Model(files, pool, start_runtime, settings)
+    return Model(files, pool, name, start_runtime, settings)
 
 
 class Model:
     """A language model with a pool of worked examples. Any thread may call it; calls take turns."""
 
     def __init__(
-        self, files: ModelFiles, pool: Pool, start_runtime: Callable[[], Runtime], settings: Settings | None = None
+        self,
+        files: ModelFiles,
+        pool: Pool,
+        runtime_name: str,
+        start_runtime: Callable[[], Runtime],
+        settings: Settings | None,
     ) -> None:
         chat = Chat(files.folder)
-        self.files = files
+        self.files, self.runtime_name = files, runtime_name
         stock = Settings.choose(chat.default_max_tokens, recipe="cg-ttrl")  # until it is adapted, examples guide it
         self.prompter = Prompter(chat, pool, settings or stock)
         self._start_runtime = start_runtime

@@ -5,11 +5,13 @@ A learner computes log-probabilities, asks `token_weights` for the loss's deriva
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 Tokens = Sequence[int]
+
+_MOST_IMPORTANCE = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,7 @@ class Rollout:
     advantage: float
     sampled_logprobs: Sequence[float] | None = None  # None: it came from the policy as it is now
     base_logprobs: np.ndarray | None = None
+    importance: np.ndarray | None = None  # corrects for a sampler that is not quite the policy
     mask: Sequence[bool] | None = None  # None: every token counts
 
 
@@ -50,6 +53,15 @@ def group_advantages(rewards: Sequence[float]) -> list[float]:
     return ((values - values.mean()) / (values.std(ddof=1) + 1e-6)).tolist()
 
 
+def corrected_for_sampler(rollout: Rollout, logprobs: np.ndarray) -> Rollout:
+    """Truncated importance sampling. `logprobs` are the learner's, under the adapter that the sampler had.
+
+    The clip then measures how far training has moved, and no longer how far the two runtimes are apart.
+    """
+    importance = np.minimum(np.exp(logprobs - rollout.sampled_logprobs), _MOST_IMPORTANCE)
+    return replace(rollout, sampled_logprobs=logprobs.tolist(), importance=importance)
+
+
 def token_weights(objective: Objective, batch: Batch, index: int, logprobs: np.ndarray) -> np.ndarray:
     """The derivative of the batch's mean token loss by each log-probability of rollout `index`."""
     rollout = batch.rollouts[index]
@@ -61,6 +73,8 @@ def token_weights(objective: Objective, batch: Batch, index: int, logprobs: np.n
     else:
         free = (ratio >= 1 - objective.clip_low) & (ratio <= objective.dual_clip)
     weights = np.where(free, -rollout.advantage * ratio, 0.0)
+    if rollout.importance is not None:
+        weights *= rollout.importance
     if objective.kl_weight:  # the estimator is e^d - d - 1, with d = base - now
         weights += objective.kl_weight * (1 - np.exp(rollout.base_logprobs - logprobs))
     if rollout.mask is not None:

@@ -112,7 +112,10 @@ class Hardware:
 
 
 class Provider(Protocol):
-    """What a `cgttrl.runtimes` entry point names; a module will do."""
+    """What a `cgttrl.runtimes` entry point names; a module will do.
+
+    One that can do without a model's safetensors also has `has_weights(folder) -> bool`.
+    """
 
     def describe(self) -> dict[str, str]:
         """Facts for `cgttrl doctor`."""

@@ -5,7 +5,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from cgttrl.errors import InputError
-from cgttrl.runtime import Provider
+from cgttrl.model_files import ModelFiles, read_json
+from cgttrl.runtime import Hardware, Provider
 
 # What each built-in runtime imports, which tells whether it is installed without the seconds that importing takes.
 _LIBRARIES = {"torch": "torch", "llamacpp": "llama_cpp", "onnx": "onnxruntime", "mlx": "mlx_lm"}
@@ -21,8 +22,29 @@ def fastest_learner() -> str:
     return next((name for name in _FASTEST_FIRST if find_spec(_LIBRARIES[name])), "torch")
 
 
+def choose_runtime(name: str, model: ModelFiles, hardware: Hardware) -> str:
+    """The one that is named; for `auto`, the fastest that is installed and can do what is asked."""
+    name = name.strip().lower()
+    if name != "auto":
+        return name
+    if model.name.lower().endswith(".gguf") and find_spec(_LIBRARIES["llamacpp"]):
+        return "llamacpp"
+    return _only_reader_of(model) or fastest_learner()
+
+
+def reference_runtime(model: ModelFiles) -> tuple[str, str]:
+    """The runtime and precision that others are held to."""
+    name = _only_reader_of(model) or fastest_learner()
+    return name, "float32" if name == "torch" else "auto"
+
+
+def _only_reader_of(model: ModelFiles) -> str | None:
+    if read_json(model.folder / "cgttrl.json").get("format") == "onnx":
+        return "onnx"
+    return "mlx" if "quantization" in read_json(model.folder / "config.json") else None
+
+
 def find_provider(name: str) -> Provider:
-    name = fastest_learner() if name == "auto" else name
     if name not in registered_runtimes():
         raise InputError(f"There is no runtime named {name!r}. Choose from: auto, {', '.join(registered_runtimes())}.")
     return load_plugin("cgttrl.runtimes", name, f"The {name} runtime")

@@ -79,7 +79,7 @@ def bench(
             model=load(
                 model, pool=pool, runtime=runtime, device=device, precision=precision, download_bars=download_bars
             ),
-            hardware=[runtime, device, precision],
+            hardware=[device, precision],
             folder=folder,
             settings=settings,
             budget=read_budget(budget),

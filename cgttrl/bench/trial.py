@@ -106,4 +106,4 @@ class Trial:
 
     @property
     def _conditions(self) -> list[Any]:
-        return [self.model.files.name, self.model.files.revision, self.hardware]
+        return [self.model.files.name, self.model.files.revision, self.model.runtime_name, self.hardware]

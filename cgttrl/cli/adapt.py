@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def adapt(
     questions: Annotated[str, Argument(help="A file of questions, hf:owner/name, or demo.")],
-    model: Annotated[str | None, Option(help=f"A hub name or a folder.  [default: {DEFAULT_MODEL}]")] = None,
+    model: Annotated[str | None, Option(help=f"A hub name, folder or GGUF file.  [default: {DEFAULT_MODEL}]")] = None,
     pool: options.Pool = None,
     out: Annotated[Path | None, Option(help="The run's folder. The same command resumes it.")] = None,
     start_from: Annotated[Path | None, Option("--from", help="Build on this run's model, adapter and pool.")] = None,
@@ -52,7 +52,7 @@ def adapt(
         RunFolder(start_from.expanduser()).manifest()  # or a mistyped run would be looked for on the hub
     name = model or start_from or DEFAULT_MODEL
     loaded = load(name, pool=pool, runtime=runtime, device=device, precision=precision, download_bars=True)
-    note("Starting. The first run on a machine downloads the model and compiles kernels for it.")
+    note("Starting. The first run on a machine downloads the model and prepares it for the runtime.")
     try:
         with ProgressDisplay(lambda: f"Adapting {loaded.files.name} ({loaded.runtime.description})") as display:
             run = loaded.adapt(

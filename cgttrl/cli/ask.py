@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cgttrl.cli import options
-from cgttrl.cli.output import show, show_json
+from cgttrl.cli.output import note, show, show_json
 from cgttrl.errors import InputError
 from cgttrl.settings import DEFAULT_MODEL
 
@@ -16,7 +16,7 @@ from cgttrl.settings import DEFAULT_MODEL
 def ask(
     question: Annotated[str, Argument(help="The question, in quotes.")],
     run: Annotated[Path | None, Option(help="Answer with this run's model, adapter and examples.")] = None,
-    model: Annotated[str | None, Option(help=f"A hub name or a folder.  [default: {DEFAULT_MODEL}]")] = None,
+    model: Annotated[str | None, Option(help=f"A hub name, folder or GGUF file.  [default: {DEFAULT_MODEL}]")] = None,
     pool: options.Pool = None,
     votes: Annotated[int, Option(help="Samples that vote; 1 is a single greedy response.")] = 1,
     examples: options.Examples = None,
@@ -37,6 +37,8 @@ def ask(
         RunFolder(run.expanduser()).manifest()  # or a mistyped run would be looked for on the hub
     name = run or model or DEFAULT_MODEL
     loaded = load(name, pool=pool, runtime=runtime, device=device, precision=precision, download_bars=True)
+    if runtime == "auto":
+        note(f"Answering on {loaded.runtime_name}.")
     ask_it = partial(loaded.ask, question, votes=votes, examples=examples, max_tokens=max_tokens, seed=seed)
     if as_json:
         show_json(asdict(ask_it()))

@@ -11,9 +11,9 @@ Pool = Annotated[
     str | None,
     Option(help="Worked examples: a file, starter, logic, an added pool or hf:owner/name.  [default: starter]"),
 ]
-Runtime = Annotated[str, Option(help="What runs the model: auto or torch.")]
+Runtime = Annotated[str, Option(help="What runs the model: auto, torch, llamacpp, onnx or mlx.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Precision = Annotated[str, Option(help="auto, bfloat16, float32, or int8 (faster on a processor, and less exact).")]
+Precision = Annotated[str, Option(help="auto, or float32, bfloat16, int8 or int4 where the runtime has it.")]
 Examples = Annotated[
     int | None,
     Option(help="Worked examples in a prompt.  [default: 3; in the default recipe, 2 for votes and 0 after]"),

@@ -1,10 +1,8 @@
 """The plain path: stock transformers and peft. It runs any causal model, and is the fast path's reference."""
 
 import inspect
-import logging
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +10,16 @@ import numpy as np
 import peft
 import torch
 import transformers
-from safetensors import SafetensorError
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from cgttrl.adapter import Adapter
-from cgttrl.errors import InputError
 from cgttrl.objective import Batch, Objective, Tokens, token_weights
 from cgttrl.runtime import Completion, Heartbeat, OnTokens, Prompt, Sampling, ignore
 from cgttrl_torch.hardware import dtype_name
 from cgttrl_torch.learner import TorchLearner
 from cgttrl_torch.logits import choose_tokens, score_tokens
+from cgttrl_torch.stock import load_model, quietly
 
 _SCORED_TOGETHER = 64  # rows of float32 logits
 _SAMPLED_TOGETHER = 16
@@ -31,7 +28,7 @@ _SAMPLED_TOGETHER = 16
 class PlainRuntime(TorchLearner):
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         self.description = f"torch, plain path, {device}, {dtype_name(dtype)}"
-        self._model = _load_model(folder, dtype).to(device).eval()
+        self._model = load_model(folder, dtype).to(device).eval()
         self._model.generation_config = transformers.GenerationConfig()  # or the model's own would bend the odds
         self._peft: Any = None
         head = self._model.get_output_embeddings()
@@ -50,7 +47,7 @@ class PlainRuntime(TorchLearner):
             self._model, self._peft = self._peft.unload(), None
         if adapter:
             config = peft.LoraConfig(r=adapter.rank, lora_alpha=adapter.alpha, target_modules=list(self.layer_shapes))
-            with _quietly():
+            with quietly():
                 self._peft = peft.get_peft_model(self._model, config).eval()
             parameters = dict(self._peft.named_parameters())
             for name, tensor in self._tensors.items():
@@ -91,7 +88,7 @@ class PlainRuntime(TorchLearner):
             return torch.full_like(logits, -torch.inf).scatter_(-1, chosen[:, None], 0.0)
 
         inputs = torch.tensor([prompt.tokens] * len(samples), device=self.device)
-        with _quietly():
+        with quietly():
             self._model.generate(
                 inputs,
                 attention_mask=torch.ones_like(inputs),
@@ -129,39 +126,10 @@ class PlainRuntime(TorchLearner):
         """(1, rows, vocabulary), ending with the rows that predict `tokens`."""
         inputs = torch.tensor([[*prompt, *tokens[:-1]]], device=self.device)
         trims = "logits_to_keep" in inspect.signature(self._model.forward).parameters
-        with _quietly():
+        with quietly():
             return self._model(inputs, use_cache=False, **{"logits_to_keep": len(tokens)} if trims else {}).logits
 
     def _score(self, logits: Tensor, tokens: Tokens, temperature: float) -> np.ndarray:
         rows, targets = logits[0, -len(tokens) :], torch.tensor(tokens, device=self.device)
         chunks = zip(rows.split(_SCORED_TOGETHER), targets.split(_SCORED_TOGETHER), strict=True)
         return torch.cat([score_tokens(chunk, temperature, picked) for chunk, picked in chunks]).cpu().numpy()
-
-
-def _load_model(folder: Path, dtype: torch.dtype) -> Any:
-    try:
-        with _quietly():
-            loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-                folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-            )
-    except (OSError, ValueError, ImportError, RuntimeError, SafetensorError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"transformers cannot load {folder} as a causal language model: {cause}") from error
-    model, report = loaded
-    if missing := sorted(report["missing_keys"]):  # transformers would fill them at random
-        raise InputError(f"The weights in {folder} lack {missing[0]}. Fetch the model again, or choose a causal one.")
-    return model.requires_grad_(False)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The library prints nothing, and leaves the app's own logging as it found it."""
-    log = transformers.utils.logging
-    with ExitStack() as restore:
-        restore.enter_context(warnings.catch_warnings(action="ignore"))
-        restore.callback(log.set_verbosity, log.get_verbosity())
-        log.set_verbosity(logging.CRITICAL)
-        if log.is_progress_bar_enabled():
-            restore.callback(log.enable_progress_bar)
-            log.disable_progress_bar()
-        yield

@@ -110,7 +110,7 @@ def test_doctor(cgttrl):
         (QUESTIONS, ["--model", "not a name"], "Check the name"),
         (QUESTIONS, ["--model", "."], "no config.json"),
         (QUESTIONS, ["--pool", "nothing"], "nothing"),
-        (QUESTIONS, ["--runtime", "magic"], "Choose from: auto, torch"),
+        (QUESTIONS, ["--runtime", "magic"], "Choose from: auto, llamacpp, mlx, onnx, torch"),
         (QUESTIONS, ["--device", "tpu"], "no device 'tpu'"),
         (QUESTIONS, ["--precision", "int3"], "no precision 'int3'"),
         (QUESTIONS, ["--budget", "soon"], "such as 90s"),

@@ -1,0 +1,79 @@
+"""An export's folder, apart from the weights: how its model must be prompted."""
+
+import json
+import os
+import shutil
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cgttrl.adapter import Adapter
+from cgttrl.chat import Message
+from cgttrl.errors import InputError
+from cgttrl.model_files import ModelFiles, read_json
+from cgttrl.prompts import INSTRUCTION, Prompter, conversation
+from cgttrl.retrieval import Pool, load_pool
+from cgttrl.settings import Settings
+from cgttrl.storage import json_lines
+
+FORMAT_VERSION = 1
+MANIFEST = "cgttrl.json"
+_DESCRIBING_FILES = ["config.json", "generation_config.json", "chat_template.jinja", "tokenizer*", "*.model"]
+_DESCRIBING_FILES += ["special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"]
+
+
+class Export:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser()
+
+    def exists(self) -> bool:
+        return (self.folder / MANIFEST).is_file()
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        manifest = read_json(self.folder / MANIFEST)
+        if (version := manifest.get("cgttrl_export_format")) is None:
+            raise InputError(f"{self.folder} is not an export: it has no {MANIFEST} that cgttrl wrote.")
+        if version != FORMAT_VERSION:
+            raise InputError(f"{self.folder} has export format {version}, not {FORMAT_VERSION}. Upgrade cgttrl.")
+        return manifest
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**self.manifest["settings"])
+
+    @cached_property
+    def pool(self) -> Pool:
+        return load_pool(self.folder / "pool.npz")
+
+    def adapter(self) -> Adapter | None:
+        """What `cgttrl.load` must add to the weights in the folder."""
+        if (kind := self.manifest["format"]) not in ("merged", "onnx"):
+            raise InputError(f"{self.folder} is a {kind} export, which is for other programs. Name its run instead.")
+        return Adapter.load(self.folder / "adapter") if kind == "onnx" else None
+
+    def messages(self, question: str) -> list[Message]:
+        """The chat that asks this question as the model was trained to be asked."""
+        count = self.settings.examples
+        return conversation(question, [match.example for match in self.pool.search(question, count)])
+
+    def write_context(self, model: ModelFiles, prompter: Prompter) -> None:
+        for pattern in _DESCRIBING_FILES:
+            for file in model.folder.glob(pattern):
+                shutil.copyfile(file, self.folder / file.name)
+        prompter.pool.save(self.folder / "pool.npz")
+        if prompter.settings.examples:  # for a program that retrieves them without cgttrl
+            examples = (asdict(prompter.pool[index]) for index in range(len(prompter.pool)))
+            (self.folder / "pool.jsonl").write_bytes(json_lines(examples))
+
+    def write_manifest(self, kind: str, model: ModelFiles, settings: Settings, check: dict[str, Any]) -> None:
+        manifest = {
+            "cgttrl_export_format": FORMAT_VERSION,
+            "format": kind,
+            "model": {"name": model.name, "revision": model.revision},
+            "instruction": INSTRUCTION,
+            "settings": asdict(settings),
+            "check": check,
+        }
+        (self.folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")

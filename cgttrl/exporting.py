@@ -1,0 +1,90 @@
+"""`export`: write a run's model for another program, and hand it over only if it still does what the run does."""
+
+import os
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import entry_points
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from cgttrl.adapter import Adapter
+from cgttrl.effect import Effect, Scores
+from cgttrl.errors import InputError
+from cgttrl.export_folder import MANIFEST, Export
+from cgttrl.exporter import Exporter, Text
+from cgttrl.model import Model, load
+from cgttrl.run_folder import RunFolder
+from cgttrl.runtime import Prompt
+from cgttrl.runtimes import load_plugin, reference_runtime
+
+Location = str | os.PathLike[str]
+
+_CHECKED_QUESTIONS = 3
+_CHECKED_TOKENS = 48  # of each response
+
+
+@dataclass(frozen=True)
+class Exported:
+    folder: Path
+    effect: Effect
+    usage: str  # a command or a line of code that runs it
+
+
+def export(run: Location, format: str, out: Location, *, download_bars: bool = False) -> Exported:
+    """`out` must be new or empty, and stays so unless the whole export passes its check."""
+    source, folder = RunFolder(Path(run).expanduser()), Path(out).expanduser()
+    source.manifest()  # or a mistyped run would be looked for on the hub
+    exporter = _find_exporter(format := format.strip().lower())
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty, so it was left alone. Choose another --out.")
+    runtime, precision = reference_runtime(load(source.path).files)
+    model = load(source.path, runtime=runtime, precision=precision, download_bars=download_bars)
+    files, prompter = model.files, model.prompter
+
+    with _scratch_beside(folder) as scratch:
+        draft = Export(scratch)
+        texts, reference = _reference(model, source)
+        del model  # the exporter needs the memory
+        files.fetch_weights(progress_bars=download_bars)
+        draft.write_context(files, prompter)
+        exporter.write(files.folder, files.name, Adapter.load(source.adapter), draft.folder)
+        effect = Effect.compare(reference, exporter.score(files.folder, draft.folder, texts))
+        if effect.fault:
+            raise InputError(f"The {format} export failed its check, and was not kept: {effect.fault}. Try peft.")
+        draft.write_manifest(format, files, prompter.settings, asdict(effect))
+        folder.mkdir(mode=0o700, exist_ok=True)  # it holds the user's pool
+        for path in sorted(draft.folder.iterdir(), key=lambda path: path.name == MANIFEST):
+            path.replace(folder / path.name)
+    return Exported(folder, effect, exporter.usage.replace("{out}", folder.as_posix()))
+
+
+def _find_exporter(format: str) -> Exporter:
+    if format not in (formats := sorted(entry_points(group="cgttrl.exports").names)):
+        raise InputError(f"There is no format named {format!r}. Choose from: {', '.join(formats)}.")
+    return load_plugin("cgttrl.exports", format, f"The {format} format")()
+
+
+def _scratch_beside(folder: Path) -> "TemporaryDirectory[str]":
+    """On the same disk, so that its files move at once."""
+    parent = folder.resolve().parent
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        return TemporaryDirectory(prefix=".cgttrl-export-", dir=parent)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written ({error.strerror}). Choose another --out.") from None
+
+
+def _reference(model: Model, run: RunFolder) -> tuple[list[Text], Scores]:
+    """Responses to some of the run's questions, and their log-probabilities."""
+    prompter, runtime = model.prompter, model.runtime
+    questions = (run.questions() * _CHECKED_QUESTIONS)[:_CHECKED_QUESTIONS]
+    prompts = [Prompt(prompter.prompt(question, []), seed) for seed, question in enumerate(questions)]
+    length = min(_CHECKED_TOKENS, prompter.settings.max_tokens)
+    groups = runtime.sample(prompts, replace(prompter.sampling(1), max_tokens=length, temperature=1.0))
+    texts = [(prompt.tokens, completion.tokens) for prompt, [completion] in zip(prompts, groups, strict=True)]
+    base, adapted = (
+        np.concatenate([runtime.logprobs(prompt, [response], 1.0, adapted=adapted)[0] for prompt, response in texts])
+        for adapted in (False, True)
+    )
+    return texts, (base, adapted)

@@ -1,0 +1,80 @@
+"""What runtimes share, and how one is found."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cgttrl
+from cgttrl import runtimes
+from cgttrl.engine.conversions import filled_once
+from cgttrl.engine.pairing import Paired
+from cgttrl.engine.sampling import choose_tokens
+from cgttrl.objective import Batch, Objective, Rollout, corrected_for_sampler, token_weights
+from cgttrl.runtime import Hardware
+from core.runs import POOL, QUESTIONS, SETTINGS
+
+
+@given(size=st.integers(1, 1000), draw=st.floats(0, 1, exclude_max=True, width=32), seed=st.integers(0, 99))
+def test_a_draw_picks_from_the_cumulative_odds(size, draw, seed):
+    logits = np.random.default_rng(seed).normal(scale=3, size=(1, size)).astype(np.float32)
+    odds = np.exp(logits[0].astype(np.float64) / 0.7)
+    odds /= odds.sum()
+    [token], [logprob] = choose_tokens(logits, 0.7, np.array([draw]))
+    assert odds[:token].sum() - 1e-5 <= draw <= odds[: token + 1].sum() + 1e-5
+    assert logprob == pytest.approx(np.log(odds[token]), abs=1e-4)
+
+
+def test_importance_is_truncated_at_two_and_the_gap_is_not_clipped():
+    learner = np.log([0.1, 0.3, 0.9])
+    rollout = corrected_for_sampler(Rollout([1, 2, 3], 1.0, np.log([0.2, 0.2, 0.2])), learner)
+    weights = token_weights(Objective(), Batch([0], [rollout]), 0, learner)
+    assert -3 * weights == pytest.approx([0.5, 1.5, 2.0])
+
+
+@pytest.mark.parametrize("recipe", ["default", "cg-ttrl"])
+def test_the_gap_to_a_sampler_is_logged_and_corrected(recipe, tiny_model, tmp_path):
+    def start():
+        return runtimes.find_provider("torch").load(tiny_model(), Hardware(precision="float32"))
+
+    sampler, model, importances = start(), cgttrl.load(tiny_model(), pool=POOL), []
+    sample, model.runtime = sampler.sample, Paired(sampler, start)
+    sampler.sample = lambda *given: [
+        [replace(c, logprobs=[logprob + 0.25 for logprob in c.logprobs]) for c in group] for group in sample(*given)
+    ]
+    accumulate = model.runtime.accumulate
+
+    def note_importance(batch, *rest):
+        importances.extend(rollout.importance for rollout in batch.rollouts if rollout.importance is not None)
+        return accumulate(batch, *rest)
+
+    model.runtime.accumulate = note_importance
+    run = model.adapt(QUESTIONS, out=tmp_path / "run", recipe=recipe, guard=False, epochs=1, **SETTINGS)
+    assert any(step.updates for step in run.steps[:-1])  # so the last step shows that the sampler has the new adapter
+    assert [step.metrics()["sampler_gap"] for step in run.steps] == pytest.approx([0.25] * 3, abs=1e-3)
+    assert bool(importances) == (recipe == "cg-ttrl")
+    assert all(np.allclose(importance, np.exp(-0.25), atol=1e-3) for importance in importances)
+
+
+def test_a_failed_conversion_leaves_nothing_and_a_finished_one_is_reused(tmp_path):
+    def fail(folder):
+        (folder / "half").touch()
+        raise OSError("the disk is full")
+
+    with pytest.raises(OSError, match="full"):
+        filled_once(tmp_path / "model", fail)
+    assert not [path for path in tmp_path.iterdir() if path.is_dir()]
+    filled_once(tmp_path / "model", lambda folder: (folder / "whole").touch())
+    assert [path.name for path in filled_once(tmp_path / "model", fail).iterdir()] == ["whole"]
+
+
+@pytest.mark.parametrize(("runtime", "library"), [("llamacpp", "llama_cpp"), ("onnx", "onnxruntime"), ("mlx", "mlx")])
+def test_a_missing_runtime_names_its_install_command(runtime, library, monkeypatch):
+    for name in [name for name in sys.modules if name.partition(".")[0] in (f"cgttrl_{runtime}", library)]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(cgttrl.InputError, match=rf'pip install "\.\[{runtime}\]"'):
+        runtimes.find_provider(runtime)
