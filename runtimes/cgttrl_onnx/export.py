@@ -1,0 +1,31 @@
+"""Exporting for ONNX Runtime: the base model in 8 bits, beside an adapter that stays apart, and so is never rounded."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cgttrl.adapter import Adapter
+from cgttrl.exporter import Text
+from cgttrl.runtime import Hardware
+from cgttrl_onnx import EXPORT_FOLDER, converted_model, load, store
+
+
+class Onnx:
+    usage = 'cgttrl.load("{out}").ask("...")'
+
+    def write(self, model: Path, base_name: str, adapter: Adapter, out: Path) -> None:
+        source = model / EXPORT_FOLDER
+        if not store.is_converted(source):  # a run may have adapted an earlier export
+            source = converted_model(model, "int8")
+        shutil.copytree(source, out / EXPORT_FOLDER)
+
+    def score(self, model: Path, out: Path, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
+        runtime = load(out, Hardware())
+
+        def under(adapter: Adapter | None) -> np.ndarray:
+            runtime.set_adapter(adapter)
+            return np.concatenate([runtime.logprobs(prompt, [response], 1.0)[0] for prompt, response in texts])
+
+        return under(None), under(Adapter.load(out / "adapter"))
