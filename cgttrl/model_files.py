@@ -1,4 +1,4 @@
-"""Finding a model's files, in a folder or through the hub's cache. The network is used only for what is missing."""
+"""Finding a model's files: a folder, a GGUF file or the hub's cache. The network is used only for what is missing."""
 
 import hashlib
 import json
@@ -17,6 +17,9 @@ from cgttrl.runtime import ignore
 _SMALL_FILES = ["config.json", "generation_config.json", "model.safetensors.index.json", "chat_template.jinja"]
 _SMALL_FILES += ["tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model"]
 _BYTES_PER_PARAMETER = {"float32": 4, None: 4}  # otherwise 2
+_GGUF_METADATA_BYTES = 2**24  # more than the largest vocabularies take
+
+GGUF_SOURCE = "gguf-source"  # in a folder that was unpacked from a GGUF file, that file's path
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,13 @@ class ModelFiles:
         files = weight_files(self.folder)
         if all(file.exists() for file in files):
             check_fits(sum(file.stat().st_size for file in files) // width)
+            return
+        if source := gguf_source(self.folder):
+            from cgttrl.gguf_files.container import read_gguf
+            from cgttrl.gguf_files.unpacking import parameter_count, unpack_weights
+
+            check_fits(parameter_count(model := read_gguf(source)))
+            unpack_weights(model, files[0])
             return
         missing = next(file.name for file in files if not file.exists())
         no_weights = InputError(f"The model {self.name} has no {missing}. Use a copy with its weights as safetensors.")
@@ -53,13 +63,17 @@ class ModelFiles:
 
 
 def locate_model(name: str | os.PathLike[str], revision: str | None = None) -> ModelFiles:
-    """Find a model by folder or hub name. With `revision`, insist on that one."""
+    """Find a model by folder, GGUF file or hub name. With `revision`, insist on that one."""
     path = Path(name).expanduser()
     if path.is_dir():
         path = path.resolve()
         files = ModelFiles(str(path), fingerprint(path), path)
+    elif path.suffix.lower() == ".gguf":
+        files = _gguf_model(path.parent.resolve() / path.name)  # a link keeps its own name, with the suffix
     elif path.exists() or path.is_absolute() or str(name).startswith("."):
-        raise InputError(f"{name} is not a folder. Name a model's folder, or its hub name, such as owner/model.")
+        raise InputError(
+            f"{name} is not a folder. Name a model's folder, a .gguf file, or a hub name, such as owner/model."
+        )
     else:
         folder = _small_files(str(name), revision)
         files = ModelFiles(str(name), folder.name, folder)
@@ -68,6 +82,22 @@ def locate_model(name: str | os.PathLike[str], revision: str | None = None) -> M
     if revision not in (None, files.revision):
         raise InputError(f"The model in {name} has changed since this run adapted it. Restore it, or adapt again.")
     return files
+
+
+def _gguf_model(path: Path) -> ModelFiles:
+    from cgttrl.gguf_files.unpacking import unpack_small_files
+
+    try:
+        with path.open("rb") as file:  # tools edit the metadata in place, so all of it counts
+            revision = hashlib.sha256(file.read(_GGUF_METADATA_BYTES) + _samples(path)).hexdigest()[:40]
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Name a GGUF file on this machine.") from error
+    return ModelFiles(str(path), revision, unpack_small_files(path, revision))
+
+
+def gguf_source(folder: Path) -> Path | None:
+    """The GGUF file that this folder stands for, if any."""
+    return Path(os.fsdecode((folder / GGUF_SOURCE).read_bytes())) if (folder / GGUF_SOURCE).exists() else None
 
 
 def _small_files(name: str, revision: str | None) -> Path:
@@ -96,11 +126,13 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def fingerprint(folder: Path) -> str:
     """Tell one local model from another, by samples of its weights: hashing them whole would take seconds."""
-    digest = hashlib.sha256()
-    for path in filter(Path.exists, weight_files(folder)):
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            for part in range(256):
-                file.seek(size * part // 256)
-                digest.update(file.read(4096))
-    return digest.hexdigest()[:40]
+    return hashlib.sha256(b"".join(map(_samples, filter(Path.exists, weight_files(folder))))).hexdigest()[:40]
+
+
+def _samples(path: Path) -> bytes:
+    size, samples = path.stat().st_size, []
+    with path.open("rb") as file:
+        for part in range(256):
+            file.seek(size * part // 256)
+            samples.append(file.read(4096))
+    return b"".join(samples)
