@@ -15,7 +15,7 @@ __all__ = ["check_fits", "describe", "load"]
 
 EXPORT_FOLDER = "onnx"
 
-_BYTES_PER_PARAMETER = {"int8": 1.0, "int4": 0.65, "float32": 4.0}
+_BYTES_PER_PARAMETER = {"int8": 1.1, "int4": 0.75, "float32": 4.0}
 _CHEAPER = {"float32": "int8", "int8": "int4"}
 
 

@@ -37,11 +37,11 @@ class Decoder:
         self._embeddings = "embeddings" if "embeddings.0" in model.blocks else "head"
         parameters = sum(outputs * inputs for outputs, inputs in architecture.layer_shapes.values())
         self.working_bytes = _WORKING_BYTES + WORKING_BYTES_PER_PARAMETER * parameters
-        self.adapters: list[Arrays] = []  # a layer's each
+        self.attach(None)
 
-    def adapter_inputs(self, adapter: Adapter | None) -> list[Arrays]:
+    def attach(self, adapter: Adapter | None) -> None:
         shapes = self.architecture.layer_shapes
-        return [lora.graph_inputs(adapter, shapes, layer) for layer in range(self.architecture.layers)]
+        self.adapters = [lora.graph_inputs(adapter, shapes, layer) for layer in range(self.architecture.layers)]
 
     def run(self, graph: str, arrays: Arrays) -> Arrays:
         if graph not in self._sessions:  # answering never needs the backward graphs

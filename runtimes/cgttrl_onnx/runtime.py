@@ -27,7 +27,7 @@ class OnnxRuntime(ArrayLearner):
         super().__init__(model.architecture.layer_shapes)
 
     def attach(self, adapter: Adapter | None) -> None:
-        self.decoder.adapters = self.decoder.adapter_inputs(adapter)
+        self.decoder.attach(adapter)
 
     def sample(
         self, prompts: Sequence[Prompt], sampling: Sampling, on_tokens: OnTokens = ignore

@@ -26,8 +26,8 @@ from cgttrl.runtimes import load_plugin
 from cgttrl_onnx import nibbles, session
 
 FLOAT32 = Engine.named("onnx", "float32")
-INT8 = Engine.named("onnx", "auto", logprob_error=0.08, gradient_error=0.1)
-INT4 = Engine.named("onnx", "int4", logprob_error=0.4, gradient_error=0.5)
+INT8 = Engine.named("onnx", "auto", logprob_error=0.075, gradient_error=0.085)
+INT4 = Engine.named("onnx", "int4", logprob_error=0.33, gradient_error=0.33)
 
 
 @pytest.fixture(autouse=True)

@@ -5,12 +5,19 @@ from pathlib import Path
 from cgttrl.engine.architecture import require_architecture
 from cgttrl.engine.weights import Weights
 from cgttrl_onnx import store
+from cgttrl_onnx.conversion.calibration import rounded_blocks
 from cgttrl_onnx.conversion.graphs import Blueprint
-from cgttrl_onnx.conversion.tensors import Converter
+from cgttrl_onnx.conversion.tensors import FloatBlocks
 
 
 def convert(model: Path, precision: str, out: Path) -> None:
     architecture = require_architecture(model, "The onnx runtime")
-    places = store.write_weights(out, Converter(architecture, Weights(model), precision).blocks())
-    graphs = Blueprint(architecture, precision, layer_tensors=set(places["layer.0"])).graphs()
-    store.finish(out, architecture, precision, places, graphs)
+    blocks = FloatBlocks(architecture, Weights(model))
+    layer_tensors = set(blocks["layer.0"])
+    if precision == "float32":
+        places = store.write_weights(out, blocks.items())
+    else:
+        graphs = Blueprint(architecture, "float32", layer_tensors).graphs()
+        exact = store.StoredModel(architecture, "float32", graphs, blocks)
+        places = store.write_weights(out, rounded_blocks(exact, precision))
+    store.finish(out, architecture, precision, places, Blueprint(architecture, precision, layer_tensors).graphs())

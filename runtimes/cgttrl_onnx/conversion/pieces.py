@@ -1,6 +1,7 @@
 """The pieces of a layer, each with its derivative. A slope is the loss's derivative by some value."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,32 +43,52 @@ class RoundedMatrix:
 
     def apply(self, x: Value) -> Value:
         """Each token is rounded by its own step, so its result does not depend on its batch."""
-        codes, scales, balance = self._tensors(x)
-        rotated = self._rotate(x * balance)
-        step = rotated.op("Abs").reduce("Max") / float(LARGEST) + TINY
-        rounded = (rotated / step).op("QuantizeLinear", 1.0, _ZERO)
-        return rounded.op("MatMulIntegerToFloat", codes, 1.0, scales, _ZERO, _ZERO, domain=CONTRIB) * step
+        stored = self._stored(x)
+        balanced = x * stored.balance
+        strong = balanced.matmul(stored.directions, transB=1)
+        rest = self._rotate(strong.op("Gemm", stored.directions, balanced, alpha=-1.0))
+        step = rest.op("Abs").reduce("Max") / float(LARGEST) + TINY
+        codes = (rest / step).op("QuantizeLinear", 1.0, _ZERO)
+        product = codes.op("MatMulIntegerToFloat", stored.codes, 1.0, stored.scales, _ZERO, _ZERO, domain=CONTRIB)
+        return strong.op("Gemm", stored.images, product * step)
 
     def backward(self, slope: Value) -> Value:
         """In floats: the outputs are not rotated, so their slopes would round badly."""
-        codes, scales, balance = self._tensors(slope)
-        return self._rotate((slope * scales).matmul(_widen(codes), transB=1)) * balance
+        stored = self._stored(slope)
+        rest = (slope * stored.scales).matmul(_widen(stored.codes), transB=1)
+        return self._restore(slope.matmul(stored.images, transB=1), rest)
 
     def rows(self, indices: Value) -> Value:
-        codes, scales, balance = self._tensors(indices)
-        columns = _widen(codes.op("Gather", indices, axis=1)) * scales.op("Gather", indices)
-        return self._rotate(columns.swap_first_axes(2)) * balance
+        stored = self._stored(indices)
+        rest = _widen(stored.codes.op("Gather", indices, axis=1)) * stored.scales.op("Gather", indices)
+        return self._restore(stored.images.op("Gather", indices, axis=1).swap_first_axes(2), rest.swap_first_axes(2))
+
+    def _restore(self, strong: Value, rest: Value) -> Value:
+        """Join the two parts, back in the input's own channels."""
+        stored = self._stored(strong)
+        return strong.op("Gemm", stored.directions, self._rotate(rest)) * stored.balance
 
     def _rotate(self, x: Value) -> Value:
         mix = rotation(self.inputs)
         return (x.reshape(-1, len(mix)) @ mix).reshape(-1, self.inputs)
 
-    def _tensors(self, beside: Value) -> tuple[Value, Value, Value]:
-        return (
-            beside.graph.input(f"{self.name}.matrix", self.inputs, self.outputs, dtype="uint8"),
-            beside.graph.input(f"{self.name}.scales", self.outputs),
-            beside.graph.input(f"{self.name}.balance", self.inputs),
+    def _stored(self, beside: Value) -> "_Stored":
+        graph, name = beside.graph, self.name
+        return _Stored(
+            codes=graph.input(f"{name}.matrix", self.inputs, self.outputs, dtype="uint8"),
+            scales=graph.input(f"{name}.scales", self.outputs),
+            balance=graph.input(f"{name}.balance", self.inputs),
+            directions=graph.input(f"{name}.directions", f"{name}_directions", self.inputs),
+            images=graph.input(f"{name}.images", f"{name}_directions", self.outputs),
         )
+
+
+class _Stored(NamedTuple):
+    codes: Value
+    scales: Value
+    balance: Value
+    directions: Value
+    images: Value  # of the directions, under the exact matrix
 
 
 def _widen(codes: Value) -> Value:

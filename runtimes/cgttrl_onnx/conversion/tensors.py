@@ -1,74 +1,68 @@
-"""A model's weights, block by block, under the names that the graphs take them by."""
+"""A model's weights in float32, block by block, under the names that the graphs take them by."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
 from cgttrl.engine.architecture import Architecture
 from cgttrl.engine.weights import Weights
-from cgttrl_onnx import nibbles
-from cgttrl_onnx.conversion.rounding import round_matrix
 from cgttrl_onnx.layout import LINEARS, VOCABULARY_BLOCK, block_starts, part_names
 from cgttrl_onnx.session import Arrays
 
 _NORMS = {"qkv": "input_layernorm", "widen": "post_attention_layernorm"}
 
 
-@dataclass(frozen=True)
-class Converter:
-    architecture: Architecture
-    weights: Weights
-    precision: str
+class FloatBlocks(Mapping[str, Arrays]):
+    """A block is read whenever it is asked for, so the whole model is never in memory."""
 
-    def blocks(self) -> Iterator[tuple[str, Arrays]]:
-        for index in range(self.architecture.layers):
-            yield f"layer.{index}", self._layer(index)
-        tied = self.architecture.tied_head and "lm_head.weight" not in self.weights
-        final_gain = self._read("model.norm.weight", self.architecture.width)
-        yield from self._table("head", "model.embed_tokens.weight" if tied else "lm_head.weight", final_gain)
-        if not tied:
-            yield from self._table("embeddings", "model.embed_tokens.weight", None)
+    def __init__(self, architecture: Architecture, weights: Weights) -> None:
+        self._model, self._weights = architecture, weights
+        self._readers: dict[str, Callable[[], Arrays]] = {
+            f"layer.{index}": partial(self._layer, index) for index in range(architecture.layers)
+        }
+        if architecture.tied_head and "lm_head.weight" not in weights:
+            self._add_table("head", "model.embed_tokens.weight")
+        else:
+            self._add_table("head", "lm_head.weight")
+            self._add_table("embeddings", "model.embed_tokens.weight")
+
+    def __getitem__(self, name: str) -> Arrays:
+        return self._readers[name]()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
 
     def _layer(self, index: int) -> Arrays:
-        tensors: Arrays = {}
+        tensors, shapes, layer = {}, self._model.layer_shapes, f"model.layers.{index}"
         for linear in LINEARS:
-            tensors |= _within(linear, self._linear(linear, index))
-        for name, part in (("query", "q"), ("key", "k")):  # Qwen3 normalises each head
-            if (norm := f"model.layers.{index}.self_attn.{part}_norm.weight") in self.weights:
-                tensors[f"{name}.gain"] = self._read(norm, self.architecture.head_width)
+            parts = part_names(linear, index)
+            tensors[f"{linear}.matrix"] = np.concatenate([self._read(f"{p}.weight", *shapes[p]) for p in parts]).T
+            if f"{parts[0]}.bias" in self._weights:
+                tensors[f"{linear}.bias"] = np.concatenate([self._read(f"{p}.bias", shapes[p][0]) for p in parts])
+        for linear, norm in _NORMS.items():
+            tensors[f"{linear}.gain"] = self._read(f"{layer}.{norm}.weight", self._model.width)
+        if self._model.family == "qwen3":  # it normalises each head
+            tensors["query.gain"] = self._read(f"{layer}.self_attn.q_norm.weight", self._model.head_width)
+            tensors["key.gain"] = self._read(f"{layer}.self_attn.k_norm.weight", self._model.head_width)
         return tensors
 
-    def _linear(self, linear: str, layer: int) -> Arrays:
-        shapes = self.architecture.layer_shapes
-        parts, gain = part_names(linear, layer), None
-        if linear in _NORMS:
-            gain = self._read(f"model.layers.{layer}.{_NORMS[linear]}.weight", self.architecture.width)
-        weight = np.concatenate([self._read(f"{part}.weight", *shapes[part]) for part in parts])
-        tensors = self._matrix(weight, gain)
-        if self.precision == "int4" and weight.shape[1] % nibbles.GROUP == 0:
-            tensors |= nibbles.pack(tensors.pop("matrix"))
-        if f"{parts[0]}.bias" in self.weights:
-            tensors["bias"] = np.concatenate([self._read(f"{part}.bias", shapes[part][0]) for part in parts])
-        return tensors
-
-    def _table(self, name: str, source: str, gain: np.ndarray | None) -> Iterator[tuple[str, Arrays]]:
-        """Stored without its mean row, which is large, and which only shifts all of a token's logits alike."""
-        self.weights.require(source, self.architecture.vocabulary, self.architecture.width)
-        table = self.weights.read(source)
+    def _add_table(self, name: str, source: str) -> None:
+        """It loses its mean row, which is large, and which only shifts all of a token's logits alike."""
+        self._weights.require(source, self._model.vocabulary, self._model.width)
+        table = self._weights.read(source)
         mean = table.mean(axis=0, dtype=np.float32)
-        for index, start in enumerate(block_starts(self.architecture)):
-            rows = table[start : start + VOCABULARY_BLOCK].astype(np.float32) - mean
-            yield f"{name}.{index}", _within("table", self._matrix(rows, gain) | {"mean": mean})
+        shared = {"table.mean": mean, "table.gain": self._read("model.norm.weight", self._model.width)}
 
-    def _matrix(self, weight: np.ndarray, gain: np.ndarray | None) -> Arrays:
-        tensors = {"matrix": weight.T} if self.precision == "float32" else round_matrix(weight, gain)
-        return tensors if gain is None else tensors | {"gain": gain}
+        def block(start: int) -> Arrays:
+            return shared | {"table.matrix": (table[start : start + VOCABULARY_BLOCK].astype(np.float32) - mean).T}
+
+        for index, start in enumerate(block_starts(self._model)):
+            self._readers[f"{name}.{index}"] = partial(block, start)
 
     def _read(self, name: str, *shape: int) -> np.ndarray:
-        self.weights.require(name, *shape)
-        return self.weights.read(name).astype(np.float32)
-
-
-def _within(linear: str, tensors: Arrays) -> Arrays:
-    return {f"{linear}.{name}": tensor for name, tensor in tensors.items()}
+        self._weights.require(name, *shape)
+        return self._weights.read(name).astype(np.float32)
