@@ -30,7 +30,7 @@ class Assistant:
         self._idle_seconds, self._batch, self._settings = idle_seconds, batch, settings
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._file = folder / "memory.json"
-        # The first `learned` questions are in the adapter, and those from there to `studying` are in an unfinished run.
+        # The first `learned` questions have had their run; those from there to `studying` are in an unfinished one.
         self._memory: dict[str, Any] = {"questions": [], "learned": 0, "studying": 0}
         if self._file.exists():
             self._memory = json.loads(self._file.read_bytes())
@@ -76,7 +76,8 @@ class Assistant:
             self._tell("error", f"{error}\n")
             return False
         finally:
-            self._tell("status", f"Ready. Adapted to {self._memory['learned']} of {len(self._memory['questions'])}.")
+            learned, asked = self._memory["learned"], len(self._memory["questions"])
+            self._tell("status", f"Ready. Studied {learned} of {asked} questions.")
 
     @cached_property
     def _model(self) -> "cgttrl.Model":

@@ -76,7 +76,7 @@ def test_it_streams_answers_learns_from_them_and_builds_on_that_after_a_restart(
     assert user.wait_for("verdict")[-1] == verdict
     assert [user.ask(question) for question in QUESTIONS] == adapted
     user.ask("la 7 ku")
-    user.wait_for("status", "Ready. Adapted to 7 of 7")
+    user.wait_for("status", "Ready. Studied 7 of 7")
     [run] = (tmp_path / "app").glob("run-*")
     assert [row["question"] for row in rows(run / "answers.jsonl")] == ["la 7 ku"]
     assert json.loads((run / "run.json").read_text())["starting adapter"]["fingerprint"] == first.fingerprint()
@@ -92,17 +92,17 @@ def test_a_question_stops_the_adapting_which_later_resumes_its_run(restart, star
             user.assistant.ask("la 7 ku")
         elif text == "\nla 7 ku\n":
             saved.append(len(rows(metrics)))
-        elif restart and text == "Ready. Adapted to 0 of 7.":
+        elif restart and text == "Ready. Studied 0 of 7 questions.":
             user.assistant._closing.set()  # `close` would wait for this very thread
 
     user = start(batch=6, react=come_back_after_a_step)
     for question in QUESTIONS:
         user.ask(question)
-    assert "verdict" not in dict(user.wait_for("status", "Ready. Adapted to 0 of 7"))
+    assert "verdict" not in dict(user.wait_for("status", "Ready. Studied 0 of 7"))
     if restart:
         user.assistant.close()
         user = start(batch=6)
-    assert dict(user.wait_for("status", "Ready. Adapted to 6 of 7"))["verdict"].startswith("Kept")
+    assert dict(user.wait_for("status", "Ready. Studied 6 of 7"))["verdict"].startswith("Kept")
     first_step, steps_when_answering = saved
     assert steps_when_answering == 1 < len(rows(metrics))
     assert rows(metrics)[0] == first_step  # with its seconds, so it was not taken again
