@@ -146,7 +146,7 @@ class Window(tk.Tk):
         self.entry.focus_set()
 
         self._news: SimpleQueue[tuple[Kind, str]] = SimpleQueue()  # only this thread may touch a widget
-        self.assistant = start_assistant(lambda kind, text: self._news.put((kind, text)))
+        self.assistant: Assistant = start_assistant(lambda kind, text: self._news.put((kind, text)))
         self._show_news()
 
     def _submit(self, _: object) -> None:
