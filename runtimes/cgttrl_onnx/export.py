@@ -11,6 +11,8 @@ from cgttrl.exporter import Text
 from cgttrl.runtime import Hardware
 from cgttrl_onnx import EXPORT_FOLDER, converted_model, load, store
 
+_ADAPTER_FOLDER = "adapter"
+
 
 class Onnx:
     usage = 'cgttrl.load("{out}").ask("...")'
@@ -20,6 +22,7 @@ class Onnx:
         if not store.is_converted(source):  # a run may have adapted an earlier export
             source = converted_model(model, "int8")
         shutil.copytree(source, out / EXPORT_FOLDER)
+        adapter.save(out / _ADAPTER_FOLDER, base_name)
 
     def score(self, model: Path, out: Path, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
         runtime = load(out, Hardware())
@@ -28,4 +31,4 @@ class Onnx:
             runtime.set_adapter(adapter)
             return np.concatenate([runtime.logprobs(prompt, [response], 1.0)[0] for prompt, response in texts])
 
-        return under(None), under(Adapter.load(out / "adapter"))
+        return under(None), under(Adapter.load(out / _ADAPTER_FOLDER))

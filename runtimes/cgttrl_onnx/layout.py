@@ -11,7 +11,8 @@ LINEARS = {
 }
 
 # The head and the embeddings are stored in blocks of tokens, since a backward pass turns a whole matrix into floats.
-VOCABULARY_BLOCK = 4096
+# Rows a power of two apart would crowd the same lines of the processor's cache.
+VOCABULARY_BLOCK = 4032
 
 
 def part_names(linear: str, layer: int) -> list[str]:

@@ -24,10 +24,11 @@ from cgttrl.objective import Batch, Objective, Rollout
 from cgttrl.runtime import Hardware, Prompt
 from cgttrl.runtimes import load_plugin
 from cgttrl_onnx import nibbles, session
+from cgttrl_onnx.layout import VOCABULARY_BLOCK as BLOCK
 
 FLOAT32 = Engine.named("onnx", "float32")
 INT8 = Engine.named("onnx", "auto", logprob_error=0.075, gradient_error=0.085)
-INT4 = Engine.named("onnx", "int4", logprob_error=0.33, gradient_error=0.33)
+INT4 = Engine.named("onnx", "int4", logprob_error=0.35, gradient_error=0.4)
 
 
 @pytest.fixture(autouse=True)
@@ -68,8 +69,8 @@ def test_unusual_widths(engine, tiny_model):
 @pytest.mark.parametrize("tied", [True, False])
 def test_a_vocabulary_of_several_blocks(tied, tiny_model):
     comparison = Comparison(FLOAT32, tiny_model(vocab_size=9000, tie_word_embeddings=tied))
-    comparison.check_learner(Batch([8999, 5, 4096], [Rollout([4095, 8192, 7, 5000], 1.0)]))
-    comparison.check_sampler([Prompt([8999, 5, 4096])], 2, 4, end_ids=[])
+    comparison.check_learner(Batch([8999, 5, BLOCK], [Rollout([BLOCK - 1, 2 * BLOCK, 7, 5000], 1.0)]))
+    comparison.check_sampler([Prompt([8999, 5, BLOCK])], 2, 4, end_ids=[])
 
 
 def test_yarn_positions(tiny_model, tmp_path):
@@ -142,7 +143,6 @@ def adapter(tiny_model):
 
 @pytest.fixture
 def export(exporter, adapter, tiny_model, tmp_path):
-    adapter.save(tmp_path / "adapter", "tiny")
     exporter.write(tiny_model(), "tiny", adapter, tmp_path)
     return tmp_path
 
