@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from threading import Event
 
 from cgttrl.answering import Answering
@@ -146,12 +146,12 @@ class Adaptation:
         ]
         cost, continued = keeper.spent + answering.cost(), keeper.start is not None
         run = Run(self.folder.path, status, answers, keeper.steps, continued, keeper.kept_step, keeper.verdict, cost)
+        run = replace(run, summary=" ".join([headline(run), *reasons(run)]))
         self.folder.answers.reset(map(asdict, answers))
         write_atomically(
             self.folder.report, render_run(run, self.identity, self.method, keeper.probe, replies).encode()
         )
-        told = {"verdict": " ".join([headline(run), *reasons(run)]), "runtime": self.runtime.description}
-        self.folder.write_manifest(self.identity, run.outcome() | told)
+        self.folder.write_manifest(self.identity, run.outcome() | {"runtime": self.runtime.description})
         return run
 
 

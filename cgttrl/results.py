@@ -49,6 +49,7 @@ class Run:
     kept_step: int  # whose adapter the run stands behind: 0 is the one that it started from, and -1 none
     verdict: Verdict | None  # None if there was no guard, or no check
     cost: Cost  # of the steps, the checks and the answers
+    summary: str = ""  # what was kept and why, in words
 
     def outcome(self) -> dict[str, Any]:
         return {
@@ -60,5 +61,6 @@ class Run:
             "answered": sum(answer.answer is not None for answer in self.answers),
             "cost": asdict(self.cost),
             "kept_step": self.kept_step,
+            "verdict": self.summary,
             "guard": self.verdict and self.verdict.outcome(),
         }

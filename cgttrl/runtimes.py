@@ -35,7 +35,7 @@ def choose_runtime(name: str, model: ModelFiles, hardware: Hardware) -> str:
 def reference_runtime(model: ModelFiles) -> tuple[str, str]:
     """The runtime and precision that others are held to."""
     name = _only_reader_of(model) or fastest_learner()
-    return name, "float32" if name == "torch" else "auto"
+    return name, "auto" if name == "onnx" else "float32"  # on onnx, that would take a second conversion
 
 
 def _only_reader_of(model: ModelFiles) -> str | None:

@@ -46,6 +46,8 @@ def _evidence(verdict: Verdict) -> list[str]:
             f"Of {probe}, {name_of(latest)} got {sum(latest.right)} right and {name_of(kept)} {sum(kept.right)}, "
             "a loss that is unlikely to be chance."
         )
+    elif verdict.harm == "unanswered" and not any(base.answered):
+        sentences.append(f"Neither {name_of(latest)} nor the base model answered any of the trial questions.")
     elif verdict.harm == "unanswered":
         sentences.append(
             f"Training broke down: {name_of(latest)} answered {sum(latest.answered)} of {len(latest.replies)} "

@@ -31,7 +31,7 @@ class Assistant:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._file = folder / "memory.json"
         # The first `learned` questions have had their run; those from there to `studying` are in an unfinished one.
-        self._memory: dict[str, Any] = {"questions": [], "learned": 0, "studying": 0}
+        self._memory: dict[str, Any] = {"questions": [], "learned": 0, "studying": 0, "verdict": ""}
         if self._file.exists():
             self._memory = json.loads(self._file.read_bytes())
         self._inbox: SimpleQueue[str] = SimpleQueue()
@@ -85,7 +85,7 @@ class Assistant:
 
     def _start(self) -> None:
         self._tell("status", "Loading the model…")
-        self._tell_verdict()
+        self._tell("verdict", self._memory["verdict"])
         self._model.warm_up()
 
     def _answer(self, question: str) -> None:
@@ -110,17 +110,13 @@ class Assistant:
             **self._settings,
         )
         if run.status != "cancelled":
-            self._remember(learned=self._memory["studying"])
+            self._remember(learned=self._memory["studying"], verdict=run.summary)
             if earlier:  # the new run holds whichever adapter the guard kept
                 shutil.rmtree(earlier)
-            self._tell_verdict()
+            self._tell("verdict", run.summary)
 
     def _run_folder(self, which: Literal["learned", "studying"]) -> Path | None:
         return self._folder / f"run-{self._memory[which]}" if self._memory[which] else None
-
-    def _tell_verdict(self) -> None:
-        if run := self._run_folder("learned"):
-            self._tell("verdict", json.loads((run / "run.json").read_bytes())["outcome"]["verdict"])
 
     def _remember(self, **changes: Any) -> None:
         self._memory |= changes

@@ -85,12 +85,12 @@ def adapt(
 
 
 def _show_run(run: "Run", most: int = 20) -> None:
-    from cgttrl.wording import course, headline, reasons
+    from cgttrl.wording import course
 
     show(f"{'Answer':<16} {'Agree':>5}  Question")
     for row in run.answers[:most]:
         show(f"{one_line(row.answer or '-', 16):<16} {row.agreement:>5.0%}  {one_line(row.question, 56)}")
     if len(run.answers) > most:
         show(f"... and {len(run.answers) - most:,} more")
-    show(f"\n{' '.join([headline(run), *reasons(run)])}\n{' '.join(course(run))}")
+    show(f"\n{run.summary}\n{' '.join(course(run))}")
     show(f"The answers, adapter and report are in {run.folder}")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,26 +51,38 @@ class Architecture:
         return self.layers * (2 * self.width + 2 * self.heads * self.head_width + 2 * self.mlp_width)
 
 
-def read_architecture(folder: Path) -> Architecture | None:
-    """None if the model has anything that those shapes lack."""
-    config = read_json(folder / "config.json")
+def is_plain(config: dict[str, Any]) -> bool:
+    """Whether a model has one of the three shapes, and nothing that they lack."""
+    return (
+        config.get("model_type") in ("llama", "qwen2", "qwen3")
+        and config.get("hidden_act", "silu") == "silu"
+        and read_rope(config)["rope_type"] in ("default", "linear", "llama3", "yarn")
+        and not config.get("use_sliding_window")
+        and "sliding_attention" not in (config.get("layer_types") or ())
+        and config.keys() >= {"hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers"}
+    )
+
+
+def read_rope(config: dict[str, Any]) -> dict[str, Any]:
+    """With `rope_type` and `rope_theta`, wherever a version of transformers put them."""
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    rope_type = rope.get("rope_type") or rope.get("type") or "default"
-    if (
-        config.get("model_type") not in ("llama", "qwen2", "qwen3")
-        or config.get("hidden_act", "silu") != "silu"
-        or rope_type not in ("default", "linear", "llama3", "yarn")
-        or any(config.get(key) for key in ("use_sliding_window", "quantization_config"))
-        or not config.keys() >= {"hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers"}
-    ):
+    return rope | {
+        "rope_type": rope.get("rope_type") or rope.get("type") or "default",
+        "rope_theta": rope.get("rope_theta") or config.get("rope_theta") or 10_000.0,
+    }
+
+
+def read_architecture(folder: Path) -> Architecture | None:
+    """None unless the model is plain, with weights that are not quantised."""
+    config = read_json(folder / "config.json")
+    if not is_plain(config) or config.get("quantization_config"):
         return None
     heads = config["num_attention_heads"]
     head_width = config.get("head_dim") or (128 if config["model_type"] == "qwen3" else config["hidden_size"] // heads)
-    if rope_type == "default":
-        theta = rope.get("rope_theta") or config.get("rope_theta") or 10_000.0
-        frequencies, gain = 1.0 / theta ** (np.arange(0, head_width, 2) / head_width), 1.0
+    if (rope := read_rope(config))["rope_type"] == "default":
+        frequencies, gain = 1.0 / rope["rope_theta"] ** (np.arange(0, head_width, 2) / head_width), 1.0
     else:
-        frequencies, gain = _scaled_rope(folder, rope_type)
+        frequencies, gain = _scaled_rope(folder, rope["rope_type"])
     return Architecture(
         family=config["model_type"],
         layers=config["num_hidden_layers"],

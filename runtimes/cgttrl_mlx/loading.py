@@ -7,6 +7,7 @@ import mlx.core as mx
 from mlx import nn
 from mlx_lm.utils import load_model
 
+from cgttrl.engine.architecture import is_plain, read_rope
 from cgttrl.errors import InputError
 from cgttrl.model_files import read_json
 from cgttrl.runtime import Hardware
@@ -18,23 +19,15 @@ _GROUP = 64  # weights that share a scale, as in mlx-lm's own conversions
 def open_model(folder: Path) -> tuple[Any, dict[str, Any]]:
     """The model as it is stored, and a configuration that mlx-lm reads rightly. The weights are read on first use."""
     config = read_json(folder / "config.json")
-    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    rope_type = rope.get("rope_type") or rope.get("type") or "default"
+    rope = read_rope(config)
     if config.get("model_file") is not None:
         raise InputError(f"The model in {folder} needs its own code, which cgttrl never runs. Choose another model.")
-    if (
-        config.get("model_type") not in ("llama", "qwen2", "qwen3")
-        or config.get("hidden_act", "silu") != "silu"
-        or rope_type not in ("default", "linear", "llama3", "yarn")
-        or rope.get("attention_factor")
-        or config.get("use_sliding_window")
-        or "sliding_attention" in (config.get("layer_types") or ())
-    ):
+    if not is_plain(config) or rope.get("attention_factor"):
         raise InputError("MLX takes only plain Llama-, Qwen2- and Qwen3-shaped models. Use the torch runtime.")
     # mlx-lm overlooks `rope_parameters` in silence, and its defaults are not those of transformers.
     spelled_out = {
-        "rope_theta": rope.get("rope_theta") or config.get("rope_theta") or 10_000.0,
-        "rope_scaling": None if rope_type == "default" else rope,
+        "rope_theta": rope["rope_theta"],
+        "rope_scaling": None if rope["rope_type"] == "default" else rope,
         "tie_word_embeddings": config.get("tie_word_embeddings", False),
     }
     try:
