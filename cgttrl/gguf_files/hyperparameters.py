@@ -92,7 +92,7 @@ def _rebuild_scaling(values: Metadata, divisors: Tensor | None, theta: float) ->
     elif kind == "linear" and not divisors:
         return {"rope_type": kind, "factor": factor}
     elif kind == "yarn" and not divisors:
-        original = values.get("rope.scaling.original_context_length", values["context_length"])
+        original = values.get("rope.scaling.original_context_length") or values["context_length"]
         return {
             "rope_type": kind,
             "factor": factor,

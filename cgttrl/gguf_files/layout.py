@@ -82,7 +82,7 @@ class Layout:
             "adapter.type": "lora",
             "adapter.lora.alpha": float(adapter.alpha),  # llama.cpp divides it by the rank
         }
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for name, (a, b) in self.factors(adapter).items():
             tensors |= {f"{name}.lora_a": Tensor.of(a), f"{name}.lora_b": Tensor.of(b)}
         return Contents(metadata, tensors)

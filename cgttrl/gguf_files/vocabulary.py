@@ -58,10 +58,10 @@ def describe_tokenizer(tokenizer: Tokenizer, size: int) -> Metadata:
     merges = stored["model"].get("merges")
     name = next((name for name, splitting in _BYTE_LEVEL.items() if _splits_so(stored, splitting)), None)
     if name:
-        values = {"model": "gpt2", "pre": name, "merges": [" ".join(pair) for pair in merges]}
+        values: Metadata = {"model": "gpt2", "pre": name, "merges": [" ".join(pair) for pair in merges]}
     elif _splits_so(stored, _SENTENCEPIECE) and stored["model"]["byte_fallback"]:
         ranks = {"".join(pair): rank for rank, pair in reversed(list(enumerate(merges)))}
-        scores = np.array([-ranks.get(token, len(merges)) for token in tokens], np.float32)
+        scores = np.array([-ranks.get(token or "", len(merges)) for token in tokens], np.float32)
         single_bytes = {f"<0x{byte:02X}>" for byte in range(256)}
         kinds[[token in single_bytes for token in tokens]] = TokenType.BYTE
         values = {"model": "llama", "pre": "default", "scores": scores}

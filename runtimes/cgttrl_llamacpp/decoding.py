@@ -30,16 +30,19 @@ class LlamaDecoding:
     def decode(
         self, rows: Sequence[Row], inputs: Tokens, positions: Sequence[int], draws: np.ndarray
     ) -> tuple[Tokens, Sequence[float]]:
-        keys = [(row.place, row.sample) for row in rows]
-        self._release(sorted(self._sequences.keys() - set(keys)))
+        self._release(sorted(self._sequences.keys() - {(row.place, row.sample) for row in rows}))
+        sequences = [self._sequences[row.place, row.sample] if row.length else row.place for row in rows]
+        wanted = list(map(Input, sequences, positions, inputs))
+        batch = list(dict.fromkeys(wanted))  # a new group's rows all ask for their prompt's last token
+        logits = self._context.logits(batch)[[batch.index(one) for one in wanted]]
+
         starting = [row for row in rows if not row.length]
         for place, sample, _ in starting:
             self._sequences[place, sample] = self._unused.pop()
             self._context.share(place, self._sequences[place, sample])
         for place in {row.place for row in starting}:
             self._context.forget(place)
-        batch = list(map(Input, map(self._sequences.__getitem__, keys), positions, inputs))
-        return choose_tokens(self._context.logits(batch), self._temperature, draws)
+        return choose_tokens(logits, self._temperature, draws)
 
     def _release(self, keys: Sequence[tuple[int, int]]) -> None:
         for key in keys:

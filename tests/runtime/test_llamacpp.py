@@ -33,7 +33,7 @@ from cgttrl_llamacpp.hardware import thread_count
 from runtime.gguf_models import SCALED_ROPES, SPLITTINGS, TEXTS, packed, readable_model
 
 FLOAT32 = Engine.named("llamacpp", "float32")
-INT8 = Engine.named("llamacpp", "int8", logprob_error=0.06, gradient_error=0.04)  # its learner may be in bfloat16
+INT8 = Engine.named("llamacpp", "int8", logprob_error=0.055, gradient_error=0.04)  # its learner may be in bfloat16
 PROMPTS = [Prompt(random_tokens(length), seed=length) for length in (1, 9, 300, 40, 2)]
 SOME = Sampling(group_size=5, max_tokens=20, temperature=1.0, end_ids=frozenset(range(2, 8)))
 
@@ -49,7 +49,7 @@ class TestInt8(Suite):
 
 
 def test_int4_strays_only_by_its_rounding(tiny_model):
-    comparison = Comparison(Engine.named("llamacpp", "int4", logprob_error=0.5), tiny_model())
+    comparison = Comparison(Engine.named("llamacpp", "int4", logprob_error=0.45), tiny_model())
     comparison.check_sampler(PROMPTS[:2], 4, 30, end_ids=[])
     assert comparison.runtime.description == "llamacpp, cpu, Q4_0"
 
