@@ -11,7 +11,7 @@ from cgttrl_onnx import session, store
 from cgttrl_onnx.decoder import WORKING_BYTES_PER_PARAMETER
 from cgttrl_onnx.runtime import OnnxRuntime
 
-__all__ = ["check_fits", "describe", "load"]
+__all__ = ["check_fits", "describe", "has_weights", "load"]
 
 EXPORT_FOLDER = "onnx"
 
@@ -22,12 +22,17 @@ _CHEAPER = {"float32": "int8", "int8": "int4"}
 def load(folder: Path, hardware: Hardware) -> Runtime:
     """An export runs as it is. Any other model is converted on first use."""
     precision = _choose_precision(hardware)
-    if not store.is_converted(folder / EXPORT_FOLDER):
+    if not has_weights(folder):
         return OnnxRuntime(store.read(converted_model(folder, precision)))
     model = store.read(folder / EXPORT_FOLDER)
     if hardware.precision not in ("auto", model.precision):
         raise InputError(f"{folder} was exported in {model.precision}, not {precision}. Use precision auto.")
     return OnnxRuntime(model)
+
+
+def has_weights(folder: Path) -> bool:
+    """Whether this is an export, which needs no safetensors."""
+    return store.is_converted(folder / EXPORT_FOLDER)
 
 
 def converted_model(folder: Path, precision: str) -> Path:

@@ -1,7 +1,6 @@
 """The model itself, over a flat run of tokens. Who attends to whom is the caller's business."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 import numpy as np
 
@@ -19,11 +18,8 @@ _WORKING_BYTES, WORKING_BYTES_PER_PARAMETER = 500_000_000, 1
 Tape = list[Arrays]  # what each layer computed, for a backward pass
 
 
-class Attention(Protocol):
-    def __call__(self, layer: int, queries: np.ndarray, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Keep the keys and values, (kv heads, tokens, head width), and attend. The rest are (tokens, -1)."""
-
-
+# Given a layer, its queries, (tokens, -1), and its keys and values to keep, (kv heads, tokens, head width), attend
+Attention = Callable[[int, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 # Given a layer, its queries and its attention's slope, the slopes of its queries, keys and values
 AttentionBackward = Callable[[int, np.ndarray, np.ndarray], Arrays]
 

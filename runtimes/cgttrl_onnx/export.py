@@ -9,7 +9,7 @@ import numpy as np
 from cgttrl.adapter import Adapter
 from cgttrl.exporter import Text
 from cgttrl.runtime import Hardware
-from cgttrl_onnx import EXPORT_FOLDER, converted_model, load, store
+from cgttrl_onnx import EXPORT_FOLDER, converted_model, has_weights, load
 
 _ADAPTER_FOLDER = "adapter"
 
@@ -18,9 +18,8 @@ class Onnx:
     usage = 'cgttrl.load("{out}").ask("...")'
 
     def write(self, model: Path, base_name: str, adapter: Adapter, out: Path) -> None:
-        source = model / EXPORT_FOLDER
-        if not store.is_converted(source):  # a run may have adapted an earlier export
-            source = converted_model(model, "int8")
+        # A run may have adapted an earlier export.
+        source = model / EXPORT_FOLDER if has_weights(model) else converted_model(model, "int8")
         shutil.copytree(source, out / EXPORT_FOLDER)
         adapter.save(out / _ADAPTER_FOLDER, base_name)
 

@@ -11,7 +11,7 @@ from cgttrl_onnx.session import Arrays
 
 def graph_inputs(adapter: Adapter | None, shapes: LayerShapes, layer: int) -> Arrays:
     """With no adapter, zeros of the least rank."""
-    arrays = {}
+    arrays: Arrays = {}
     for linear in LINEARS:
         parts = part_names(linear, layer)
         rank = adapter.rank * len(parts) if adapter else 1

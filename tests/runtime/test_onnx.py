@@ -157,6 +157,12 @@ def test_an_export_keeps_the_adapters_effect(exporter, adapter, export, tiny_mod
     assert relative_error(adapted - base, effect) < 0.1
 
 
+def test_an_export_can_be_exported_again(exporter, adapter, export):
+    (again := export / "again").mkdir()
+    exporter.write(export, "tiny", adapter, again)
+    assert cgttrl_onnx.has_weights(again) and INT8.start(again).description == "onnx, cpu, int8"
+
+
 def test_an_export_has_one_precision(export):
     with pytest.raises(InputError, match="exported in int8"):
         FLOAT32.start(export)

@@ -61,7 +61,7 @@ class Attention:
         return (scores.op("Reshape", *shape) + mask).op("Softmax").reshape_as(scores)
 
     def _cache(self, graph: Graph, prefix: str, *axes: str) -> list[Value]:
-        shape = (self.model.kv_heads, *axes, self.model.head_width)
+        shape: list[int | str] = [self.model.kv_heads, *axes, self.model.head_width]
         return [
             graph.input(prefix + name, *shape, dtype=self.cache_type).cast("float32") for name in ("keys", "values")
         ]
