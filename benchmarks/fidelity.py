@@ -7,12 +7,14 @@ import torch
 
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Chat
+from cgttrl.conformance.reference import relative_error, take_gradient
 from cgttrl.data import read_questions
 from cgttrl.model_files import locate_model
 from cgttrl.objective import Batch, Objective, Rollout, group_advantages
 from cgttrl.prompts import Prompter
 from cgttrl.retrieval import open_pool
 from cgttrl.runtime import Hardware, Prompt
+from cgttrl.runtimes import find_provider
 from cgttrl.settings import DEFAULT_MODEL, Settings
 from cgttrl_torch import load
 from cgttrl_torch.plain import PlainRuntime
@@ -24,7 +26,9 @@ QUESTIONS = SAMPLES = 4
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    files = locate_model(parser.parse_args().model)
+    parser.add_argument("--runtimes", default="torch:float32,torch:bfloat16,torch:int8", help="each with its precision")
+    options = parser.parse_args()
+    files = locate_model(options.model)
     files.fetch_weights()
     prompter = Prompter(Chat(files.folder), open_pool("starter"), Settings(max_tokens=96, examples=1))
     prompts = [
@@ -46,18 +50,19 @@ def main() -> None:
         runtime.set_adapter(adapter)
         objective = Objective(temperature=prompter.settings.temperature)
         logprobs = np.concatenate([row for batch in batches for row in runtime.accumulate(batch, objective)])
-        return logprobs, runtime._flat_gradient.cpu().numpy()
+        return logprobs, take_gradient(runtime)
 
     def compare(runtime):
         logprobs, gradient = measure(runtime)
-        error = np.linalg.norm(gradient - true_gradient) / np.linalg.norm(true_gradient)
+        error = relative_error(gradient, true_gradient)
         print(f"| {runtime.description} | {abs(logprobs - true_logprobs).mean():.2g} | {error:.2g} |", flush=True)
 
     true_logprobs, true_gradient = measure(PlainRuntime(files.folder, torch.device("cpu"), torch.float32))
     print("| Runtime | Mean error of a log-probability | Relative error of the gradient |\n|---|---|---|")
     compare(PlainRuntime(files.folder, torch.device("cpu"), torch.bfloat16))
-    for precision in ("float32", "bfloat16", "int8"):
-        compare(load(files.folder, Hardware(precision=precision)))
+    for name in options.runtimes.split(","):
+        runtime, _, precision = name.partition(":")
+        compare(find_provider(runtime).load(files.folder, Hardware(precision=precision or "auto")))
 
 
 if __name__ == "__main__":

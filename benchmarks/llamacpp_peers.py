@@ -26,6 +26,7 @@ from typing import Any
 from llama_cpp import Llama
 
 from cgttrl.chat import Chat
+from cgttrl.engine.threads import thread_count
 from cgttrl.gguf_files.container import write_gguf
 from cgttrl.gguf_files.packing import encoded, model_contents
 from cgttrl.model_files import locate_model
@@ -33,7 +34,7 @@ from cgttrl.prompts import conversation
 from cgttrl.retrieval import open_pool
 from cgttrl.runtime import Hardware, Prompt, Sampling
 from cgttrl.settings import DEFAULT_MODEL, DEFAULT_POOL
-from cgttrl_llamacpp.hardware import choose_encoding, thread_count
+from cgttrl_llamacpp.hardware import choose_encoding
 from cgttrl_llamacpp.sampler import LlamaSampler
 from workload import SAMPLES, TEMPERATURE
 

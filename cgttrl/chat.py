@@ -32,7 +32,7 @@ class Chat:
         config = read_json(folder / "config.json")
         config |= config.get("text_config") or {}
         options = read_json(folder / "special_tokens_map.json") | read_json(folder / "tokenizer_config.json")
-        self._tokenizer = _load_tokenizer(folder)
+        self._tokenizer = load_tokenizer(folder)
         self._markers = [t.content for t in self._tokenizer.get_added_tokens_decoder().values() if t.special]
 
         named = {
@@ -46,7 +46,7 @@ class Chat:
         if (end := self._tokenizer.token_to_id(named.get("eos_token") or "")) is not None:
             self.end_ids |= {end}
 
-        source = _template_source(folder, options)
+        source = template_source(folder, options)
         try:
             self._template = _template_environment().from_string(source, globals=named)
             opening = self._render([{"role": "user", "content": "?"}])
@@ -82,7 +82,7 @@ class Chat:
         return text
 
 
-def _load_tokenizer(folder: Path) -> Tokenizer:
+def load_tokenizer(folder: Path) -> Tokenizer:
     try:
         if (folder / "tokenizer.json").exists():
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -104,7 +104,7 @@ def _end_ids(*configs: dict[str, Any]) -> frozenset[int]:
     return frozenset(end for value in values for end in (value if isinstance(value, list) else [value]))
 
 
-def _template_source(folder: Path, options: dict[str, Any]) -> str:
+def template_source(folder: Path, options: dict[str, Any]) -> str:
     if (folder / "chat_template.jinja").exists():
         return (folder / "chat_template.jinja").read_text(encoding="utf-8")
     source = options.get("chat_template")

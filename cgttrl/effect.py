@@ -17,16 +17,16 @@ class Effect:
     size: float  # of the shift, in the run
     error: float  # of the shift, in the export
     rounding: float  # what the export's precision alone does to the base model
-    kept: float  # the share of the shift that the export has: the slope of one on the other
+    kept: float  # the share of the total shift that the export has, in the same directions
     margin: float  # three standard errors of that
 
     @classmethod
     def compare(cls, reference: Scores, exported: Scores) -> "Effect":
         wanted, got = (adapted.astype(np.float64) - base for base, adapted in (reference, exported))
         kept, margin = 1.0, 0.0  # an idle adapter has nothing to lose
-        if wanted.any():
-            kept = float(got @ wanted / (wanted @ wanted))
-            margin = 3 * _size(got - kept * wanted) / float(np.linalg.norm(wanted))
+        if whole := float(abs(wanted).sum()):  # not least squares: a few tokens are far more sensitive than the rest
+            kept = float(got @ np.sign(wanted)) / whole
+            margin = 3 * float(np.linalg.norm(got - kept * wanted)) / whole
         return cls(_size(wanted), _size(got - wanted), _size(exported[0] - reference[0]), kept, margin)
 
     @property

@@ -11,14 +11,13 @@ from typing import Any
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Message
 from cgttrl.errors import InputError
-from cgttrl.model_files import ModelFiles, read_json
+from cgttrl.model_files import EXPORT_MANIFEST, ModelFiles, read_json
 from cgttrl.prompts import INSTRUCTION, Prompter, conversation
 from cgttrl.retrieval import Pool, load_pool
 from cgttrl.settings import Settings
 from cgttrl.storage import json_lines
 
 FORMAT_VERSION = 1
-MANIFEST = "cgttrl.json"
 _DESCRIBING_FILES = ["config.json", "generation_config.json", "chat_template.jinja", "tokenizer*", "*.model"]
 _DESCRIBING_FILES += ["special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"]
 
@@ -28,13 +27,13 @@ class Export:
         self.folder = Path(folder).expanduser()
 
     def exists(self) -> bool:
-        return (self.folder / MANIFEST).is_file()
+        return (self.folder / EXPORT_MANIFEST).is_file()
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        manifest = read_json(self.folder / MANIFEST)
+        manifest = read_json(self.folder / EXPORT_MANIFEST)
         if (version := manifest.get("cgttrl_export_format")) is None:
-            raise InputError(f"{self.folder} is not an export: it has no {MANIFEST} that cgttrl wrote.")
+            raise InputError(f"{self.folder} is not an export: it has no {EXPORT_MANIFEST} that cgttrl wrote.")
         if version != FORMAT_VERSION:
             raise InputError(f"{self.folder} has export format {version}, not {FORMAT_VERSION}. Upgrade cgttrl.")
         return manifest
@@ -76,4 +75,4 @@ class Export:
             "settings": asdict(settings),
             "check": check,
         }
-        (self.folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+        (self.folder / EXPORT_MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")

@@ -11,17 +11,18 @@ import numpy as np
 from cgttrl.adapter import Adapter
 from cgttrl.effect import Effect, Scores
 from cgttrl.errors import InputError
-from cgttrl.export_folder import MANIFEST, Export
+from cgttrl.export_folder import Export
 from cgttrl.exporter import Exporter, Text
 from cgttrl.model import Model, load
+from cgttrl.model_files import EXPORT_MANIFEST
 from cgttrl.run_folder import RunFolder
 from cgttrl.runtime import Prompt
 from cgttrl.runtimes import load_plugin, reference_runtime
 
 Location = str | os.PathLike[str]
 
-_CHECKED_QUESTIONS = 3
-_CHECKED_TOKENS = 48  # of each response
+_CHECKED_QUESTIONS = 4
+_CHECKED_TOKENS = 64  # of each response
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def export(run: Location, format: str, out: Location, *, download_bars: bool = F
         draft = Export(scratch)
         texts, reference = _reference(model, source)
         del model  # the exporter needs the memory
-        files.fetch_weights(progress_bars=download_bars)
+        if format != runtime:  # which has what it needs, and may have no safetensors
+            files.fetch_weights(progress_bars=download_bars)
         draft.write_context(files, prompter)
         exporter.write(files.folder, files.name, Adapter.load(source.adapter), draft.folder)
         effect = Effect.compare(reference, exporter.score(files.folder, draft.folder, texts))
@@ -54,7 +56,7 @@ def export(run: Location, format: str, out: Location, *, download_bars: bool = F
             raise InputError(f"The {format} export failed its check, and was not kept: {effect.fault}. Try peft.")
         draft.write_manifest(format, files, prompter.settings, asdict(effect))
         folder.mkdir(mode=0o700, exist_ok=True)  # it holds the user's pool
-        for path in sorted(draft.folder.iterdir(), key=lambda path: path.name == MANIFEST):
+        for path in sorted(draft.folder.iterdir(), key=lambda path: path.name == EXPORT_MANIFEST):
             path.replace(folder / path.name)
     return Exported(folder, effect, exporter.usage.replace("{out}", folder.as_posix()))
 

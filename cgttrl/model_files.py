@@ -19,6 +19,7 @@ _SMALL_FILES += ["tokenizer*", "special_tokens_map.json", "added_tokens.json", "
 _BYTES_PER_PARAMETER = {"float32": 4, None: 4}  # otherwise 2
 _GGUF_METADATA_BYTES = 2**24  # more than the largest vocabularies take
 
+EXPORT_MANIFEST = "cgttrl.json"
 GGUF_SOURCE = "gguf-source"  # in a folder that was unpacked from a GGUF file, that file's path
 
 
@@ -126,7 +127,8 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def fingerprint(folder: Path) -> str:
     """Tell one local model from another, by samples of its weights: hashing them whole would take seconds."""
-    return hashlib.sha256(b"".join(map(_samples, filter(Path.exists, weight_files(folder))))).hexdigest()[:40]
+    files = [*filter(Path.exists, weight_files(folder))] or filter(Path.exists, [folder / EXPORT_MANIFEST])
+    return hashlib.sha256(b"".join(map(_samples, files))).hexdigest()[:40]
 
 
 def _samples(path: Path) -> bytes:

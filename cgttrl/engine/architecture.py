@@ -1,13 +1,13 @@
 """What a runtime needs to know of a Llama-, Qwen2- or Qwen3-shaped model, read from its own files."""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cgttrl.adapter import LayerShapes
+from cgttrl.engine import rope
 from cgttrl.errors import InputError
 from cgttrl.model_files import read_json
 
@@ -56,20 +56,11 @@ def is_plain(config: dict[str, Any]) -> bool:
     return (
         config.get("model_type") in ("llama", "qwen2", "qwen3")
         and config.get("hidden_act", "silu") == "silu"
-        and read_rope(config)["rope_type"] in ("default", "linear", "llama3", "yarn")
+        and rope.read_rope(config)["rope_type"] in rope.KINDS
         and not config.get("use_sliding_window")
         and "sliding_attention" not in (config.get("layer_types") or ())
         and config.keys() >= {"hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers"}
     )
-
-
-def read_rope(config: dict[str, Any]) -> dict[str, Any]:
-    """With `rope_type` and `rope_theta`, wherever a version of transformers put them."""
-    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    return rope | {
-        "rope_type": rope.get("rope_type") or rope.get("type") or "default",
-        "rope_theta": rope.get("rope_theta") or config.get("rope_theta") or 10_000.0,
-    }
 
 
 def read_architecture(folder: Path) -> Architecture | None:
@@ -79,10 +70,7 @@ def read_architecture(folder: Path) -> Architecture | None:
         return None
     heads = config["num_attention_heads"]
     head_width = config.get("head_dim") or (128 if config["model_type"] == "qwen3" else config["hidden_size"] // heads)
-    if (rope := read_rope(config))["rope_type"] == "default":
-        frequencies, gain = 1.0 / rope["rope_theta"] ** (np.arange(0, head_width, 2) / head_width), 1.0
-    else:
-        frequencies, gain = _scaled_rope(folder, rope["rope_type"])
+    frequencies, gain = rope.frequencies_and_gain(config, head_width)
     return Architecture(
         family=config["model_type"],
         layers=config["num_hidden_layers"],
@@ -94,7 +82,7 @@ def read_architecture(folder: Path) -> Architecture | None:
         vocabulary=config["vocab_size"],
         norm_eps=config.get("rms_norm_eps", 1e-6),
         tied_head=config.get("tie_word_embeddings", False),
-        rope_frequencies=frequencies.astype(np.float32),
+        rope_frequencies=frequencies,
         rope_gain=gain,
     )
 
@@ -103,14 +91,3 @@ def require_architecture(folder: Path, runtime: str) -> Architecture:
     if architecture := read_architecture(folder):
         return architecture
     raise InputError(f"{runtime} takes only plain Llama-, Qwen2- and Qwen3-shaped models. Use the torch runtime.")
-
-
-def _scaled_rope(folder: Path, rope_type: str) -> tuple[np.ndarray, float]:
-    """Worth the seconds that importing transformers takes."""
-    if not (find_spec("torch") and find_spec("transformers")):
-        raise InputError(f"Reading this model's {rope_type} positions needs: pip install torch transformers")
-    from transformers import AutoConfig
-    from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
-
-    frequencies, gain = ROPE_INIT_FUNCTIONS[rope_type](AutoConfig.from_pretrained(folder))
-    return frequencies.numpy(), gain

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cgttrl.engine.architecture import Architecture
+from cgttrl.engine.rope import read_rope, stretch, unscaled_frequencies, yarn_gain
 from cgttrl.errors import InputError
 from cgttrl.gguf_files.container import Contents, Metadata, Tensor
 from cgttrl.gguf_files.layout import Layout
@@ -17,9 +18,8 @@ _YARN_FIXED = {"beta_fast": 32, "beta_slow": 1, "truncate": True}
 
 def describe_model(shape: Architecture, config: dict[str, Any]) -> Contents:
     """All of a model's file but its weights and its tokenizer."""
-    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    kind = rope.get("rope_type") or rope.get("type")
-    theta = float(rope.get("rope_theta") or config.get("rope_theta") or 10_000)
+    rope = read_rope(config)
+    kind, theta = rope["rope_type"], float(rope["rope_theta"])
     context = config.get("max_position_embeddings", 32768)
     values: Metadata = {
         "block_count": shape.layers,
@@ -40,14 +40,13 @@ def describe_model(shape: Architecture, config: dict[str, Any]) -> Contents:
         raise InputError(f"llama.cpp lacks this model's kind of {kind} positions. Use the torch runtime.")
     tensors = {}
     if kind == "llama3":
-        tensors[ROPE_DIVISORS] = Tensor.of(_frequencies(theta, shape.head_width) / shape.rope_frequencies)
+        tensors[ROPE_DIVISORS] = Tensor.of(unscaled_frequencies(theta, shape.head_width) / shape.rope_frequencies)
     elif kind in ("linear", "yarn"):
-        original = rope.get("original_max_position_embeddings") or context
-        factor = float(rope.get("factor") or context / original)
+        original, factor = stretch(config)
         values |= {"rope.scaling.type": kind, "rope.scaling.factor": factor}
         if kind == "yarn":
             values["rope.scaling.original_context_length"] = original
-            values["rope.scaling.attn_factor"] = float(shape.rope_gain / _yarn_gain(factor))
+            values["rope.scaling.attn_factor"] = float(shape.rope_gain / yarn_gain(factor))  # beyond the usual
     metadata = {"general.architecture": shape.family, "general.type": "model"}
     return Contents(metadata | {f"{shape.family}.{key}": value for key, value in values.items()}, tensors)
 
@@ -97,14 +96,14 @@ def _rebuild_scaling(values: Metadata, divisors: Tensor | None, theta: float) ->
             "rope_type": kind,
             "factor": factor,
             "original_max_position_embeddings": int(original),
-            "attention_factor": _yarn_gain(factor) * values.get("rope.scaling.attn_factor", 1.0),
+            "attention_factor": yarn_gain(factor) * values.get("rope.scaling.attn_factor", 1.0),
         }
     raise InputError("This GGUF file scales its positions in an unknown way. Name the model's hub name or folder.")
 
 
 def _fit_llama3(divisors: np.ndarray, theta: float) -> dict[str, Any] | None:
     """llama3 slows low frequencies by `factor`, leaves high ones alone, and blends the two along a straight line."""
-    turns, factor = _frequencies(theta, 2 * len(divisors)) / (2 * math.pi), round(float(divisors.max()), 3)
+    turns, factor = unscaled_frequencies(theta, 2 * len(divisors)) / (2 * math.pi), round(float(divisors.max()), 3)
     if factor <= 1:
         return None
     unscaled_share = (factor / divisors - 1) / (factor - 1)
@@ -124,12 +123,3 @@ def _fit_llama3(divisors: np.ndarray, theta: float) -> dict[str, Any] | None:
         "high_freq_factor": high,
         "original_max_position_embeddings": original,
     }
-
-
-def _frequencies(theta: float, head_width: int) -> np.ndarray:
-    return theta ** -(np.arange(0, head_width, 2) / head_width)
-
-
-def _yarn_gain(factor: float) -> float:
-    """What llama.cpp applies unasked."""
-    return 1 + 0.1 * math.log(factor)

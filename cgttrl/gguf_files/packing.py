@@ -9,7 +9,7 @@ import numpy as np
 from gguf import GGML_QUANT_SIZES, GGML_QUANT_VERSION, LlamaFileType
 
 from cgttrl.adapter import Adapter
-from cgttrl.chat import Chat, _load_tokenizer, _template_source
+from cgttrl.chat import Chat, load_tokenizer, template_source
 from cgttrl.engine.architecture import require_architecture
 from cgttrl.engine.weights import Weights
 from cgttrl.gguf_files.container import Contents, Encoding, Metadata, Tensor, read_gguf, row_blocks
@@ -76,9 +76,9 @@ def _blocks(weights: Weights, name: str) -> Iterator[np.ndarray]:
 
 def _describe_text(folder: Path, size: int) -> Metadata:
     """The tokenizer, the template and the marker tokens, such that llama.cpp makes the prompts that `Chat` makes."""
-    chat, tokenizer = Chat(folder), _load_tokenizer(folder)
+    chat, tokenizer = Chat(folder), load_tokenizer(folder)
     options = read_json(folder / "special_tokens_map.json") | read_json(folder / "tokenizer_config.json")
-    metadata = describe_tokenizer(tokenizer, size) | {"tokenizer.chat_template": _template_source(folder, options)}
+    metadata = describe_tokenizer(tokenizer, size) | {"tokenizer.chat_template": template_source(folder, options)}
 
     ids = {}
     for theirs, ours in {"bos": "bos", "eos": "eos", "unknown": "unk", "padding": "pad"}.items():

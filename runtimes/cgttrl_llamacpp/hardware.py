@@ -1,12 +1,10 @@
-"""Choosing a device, a precision and a number of threads, and telling what fits."""
-
-import os
+"""Choosing a device and a precision, and telling what fits."""
 
 import llama_cpp
-import psutil
 from gguf import GGML_QUANT_SIZES
 
 from cgttrl.engine import memory
+from cgttrl.engine.threads import thread_count
 from cgttrl.errors import InputError
 from cgttrl.gguf_files.container import Encoding
 from cgttrl.runtime import Hardware
@@ -30,15 +28,6 @@ def choose_encoding(hardware: Hardware) -> Encoding:
     if hardware.precision not in _PRECISIONS:
         raise InputError(f"llamacpp has no precision {hardware.precision!r}. Choose from: {', '.join(_PRECISIONS)}.")
     return _PRECISIONS[hardware.precision]
-
-
-def thread_count() -> int:
-    """ggml's threads wait for each other after every operation, so one too many costs more than one too few."""
-    wanted = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if wanted.isdecimal() and int(wanted):
-        return int(wanted)
-    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
 
 
 def _bytes_per_parameter(encoding: Encoding) -> float:

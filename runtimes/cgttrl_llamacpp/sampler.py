@@ -10,13 +10,13 @@ import numpy as np
 from cgttrl.adapter import Adapter
 from cgttrl.engine.memory import total_memory
 from cgttrl.engine.sampling import CacheSize, Capacity, sample
+from cgttrl.engine.threads import thread_count
 from cgttrl.gguf_files.container import read_gguf, write_gguf
 from cgttrl.gguf_files.layout import Layout
 from cgttrl.gguf_files.unpacking import main_encoding
 from cgttrl.objective import Tokens
 from cgttrl.runtime import Completion, OnTokens, Prompt, Sampling, ignore
 from cgttrl_llamacpp.decoding import LlamaDecoding
-from cgttrl_llamacpp.hardware import thread_count
 from cgttrl_llamacpp.native import BATCH, Context, Input, Lora, Model
 
 # All rows share one cache. Flash attention skips the cells of other rows, and the plain kind pays for every cell.

@@ -7,7 +7,8 @@ import mlx.core as mx
 from mlx import nn
 from mlx_lm.utils import load_model
 
-from cgttrl.engine.architecture import is_plain, read_rope
+from cgttrl.engine.architecture import is_plain
+from cgttrl.engine.rope import read_rope
 from cgttrl.errors import InputError
 from cgttrl.model_files import read_json
 from cgttrl.runtime import Hardware

@@ -5,6 +5,7 @@ A converted model needs only NumPy and onnxruntime, so everything else is import
 
 from pathlib import Path
 
+from cgttrl.engine.threads import thread_count
 from cgttrl.errors import InputError
 from cgttrl.runtime import Hardware, Runtime
 from cgttrl_onnx import session, store
@@ -65,7 +66,7 @@ def describe() -> dict[str, str]:
     return {
         "onnxruntime": session.VERSION,
         "device": "cpu",
-        "threads": str(session.thread_count()),
+        "threads": str(thread_count()),
         "precision": precision,
         "memory": f"{total / 1e9:.1f} GB",
         "largest model": f"about {largest / 1e9:.1f} billion parameters",

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
+
+from cgttrl.engine.threads import thread_count
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 
@@ -35,16 +36,3 @@ class Session:
         """Take the arrays that the graph names, and ignore the rest. A contiguous one is read where it lies."""
         inputs = {name: np.ascontiguousarray(arrays[name]) for name in self._inputs}
         return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
-
-
-def thread_count() -> int:
-    """OMP_NUM_THREADS, or else the physical cores that this process may use."""
-    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if asked.isdecimal() and int(asked):
-        return int(asked)
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(ImportError):  # an app may do without it
-        import psutil
-
-        return min(usable, psutil.cpu_count(logical=False) or usable)
-    return usable

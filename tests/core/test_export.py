@@ -12,10 +12,12 @@ import transformers
 import cgttrl
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Chat
+from cgttrl.conformance.tiny import active_adapter
 from cgttrl.data import Question
 from cgttrl.effect import Effect
 from cgttrl_torch.export import Peft
 from core.runs import POOL, QUESTIONS, SETTINGS
+from runtime.gguf_models import readable_model
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +33,14 @@ def run(tiny_model, tmp_path_factory):
 
 
 @pytest.mark.parametrize("format", ["peft", "merged", "gguf", "ollama", "mlx", "onnx"])
-def test_every_format_keeps_the_effect_and_the_context(format, run, tmp_path):
+def test_every_format_keeps_the_effect_and_the_context(format, tmp_path):
+    model, run = cgttrl.load(readable_model(), pool=POOL), tmp_path / "run"  # GGUF needs a real kind of tokenizer
+    model.adapt(QUESTIONS, out=run, recipe="cg-ttrl", budget=1e-3, **SETTINGS)
+    active_adapter(model.runtime.layer_shapes).save(run / "adapter", model.files.name)
     exported = cgttrl.export(run, format.upper(), tmp_path / "out")
     assert exported.effect.size > 0.1 and exported.effect.kept == pytest.approx(1, abs=0.1)
     assert str(tmp_path / "out") in exported.usage
-    assert sorted(path.name for path in tmp_path.iterdir() if path.name != "home") == ["out"]
+    assert sorted(path.name for path in tmp_path.iterdir() if path.name != "home") == ["out", "run"]
     messages = cgttrl.Export(tmp_path / "out").messages(QUESTIONS[0])
     assert len(messages) == 7
     assert Chat(tmp_path / "out").encode(messages) == cgttrl.load(run).prompter.prompt(Question("1", QUESTIONS[0]))
@@ -72,6 +77,15 @@ def test_cgttrl_loads_a_whole_export_and_adapts_it(format, runtime, run, tmp_pat
     assert answers == [cgttrl.load(run, runtime=runtime).ask(question).response for question in QUESTIONS]
     assert model.adapt(QUESTIONS, out=tmp_path / "again", epochs=1, **SETTINGS).steps
     assert cgttrl.load(tmp_path / "again", runtime=runtime).ask(QUESTIONS[0]).response
+
+
+def test_a_run_of_an_onnx_export_exports_again_and_notices_another_model(run, tmp_path):
+    cgttrl.export(run, "onnx", tmp_path / "app")
+    cgttrl.load(tmp_path / "app").adapt(QUESTIONS, out=tmp_path / "again", epochs=1, guard=False, **SETTINGS)
+    newer = cgttrl.export(tmp_path / "again", "onnx", tmp_path / "newer").folder
+    (newer / "cgttrl.json").replace(tmp_path / "app" / "cgttrl.json")
+    with pytest.raises(cgttrl.InputError, match="has changed"):
+        cgttrl.load(tmp_path / "again")
 
 
 def test_an_export_whose_adapter_cgttrl_would_miss_is_not_loaded(run, tmp_path):

@@ -23,13 +23,13 @@ from cgttrl.conformance import ExactSuite, Suite
 from cgttrl.conformance.reference import Comparison, Engine, Stock, relative_error
 from cgttrl.conformance.tiny import active_adapter, random_tokens
 from cgttrl.engine.architecture import read_architecture
+from cgttrl.engine.threads import thread_count
 from cgttrl.errors import InputError
 from cgttrl.gguf_files.container import Contents, Encoding, read_gguf, write_gguf
 from cgttrl.model_files import locate_model
 from cgttrl.objective import Batch, Objective, Rollout
 from cgttrl.runtime import Hardware, Optimizer, Prompt, Sampling
 from cgttrl_llamacpp.export import Gguf, Ollama
-from cgttrl_llamacpp.hardware import thread_count
 from runtime.gguf_models import SCALED_ROPES, SPLITTINGS, TEXTS, packed, readable_model
 
 FLOAT32 = Engine.named("llamacpp", "float32")

@@ -23,7 +23,7 @@ from cgttrl.errors import InputError
 from cgttrl.objective import Batch, Objective, Rollout
 from cgttrl.runtime import Hardware, Prompt
 from cgttrl.runtimes import load_plugin
-from cgttrl_onnx import nibbles, session
+from cgttrl_onnx import nibbles
 from cgttrl_onnx.layout import VOCABULARY_BLOCK as BLOCK
 
 FLOAT32 = Engine.named("onnx", "float32")
@@ -92,7 +92,6 @@ def test_little_memory_changes_no_result(working_bytes, tiny_model):
 
 def test_several_threads(tiny_model, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    assert session.thread_count() == 3
     Comparison(INT8, tiny_model("qwen3")).check_learner(batch_of(30, [40, 9]))
 
 

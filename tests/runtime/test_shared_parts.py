@@ -7,11 +7,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import LlamaConfig
+from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 import cgttrl
 from cgttrl import runtimes
+from cgttrl.conformance.tiny import LLAMA3_ROPE
 from cgttrl.engine.conversions import filled_once
 from cgttrl.engine.pairing import Paired
+from cgttrl.engine.rope import frequencies_and_gain
 from cgttrl.engine.sampling import choose_tokens
 from cgttrl.objective import Batch, Objective, Rollout, corrected_for_sampler, token_weights
 from cgttrl.runtime import Hardware
@@ -26,6 +30,31 @@ def test_a_draw_picks_from_the_cumulative_odds(size, draw, seed):
     [token], [logprob] = choose_tokens(logits, 0.7, np.array([draw]))
     assert odds[:token].sum() - 1e-5 <= draw <= odds[: token + 1].sum() + 1e-5
     assert logprob == pytest.approx(np.log(odds[token]), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "rope",
+    [
+        {"rope_type": "linear", "factor": 4.0},
+        LLAMA3_ROPE,
+        {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256},
+        {
+            "rope_type": "yarn",
+            "factor": 8.0,
+            "beta_fast": 8,
+            "beta_slow": 2,
+            "truncate": False,
+            "attention_factor": 1.5,
+        },
+        {"rope_type": "yarn", "factor": 2.0, "mscale": 0.7, "mscale_all_dim": 1.0},
+    ],
+)
+def test_scaled_positions_are_those_of_transformers(rope):
+    config = {"max_position_embeddings": 1024, "head_dim": 64, "rope_parameters": {"rope_theta": 1e5} | rope}
+    frequencies, gain = frequencies_and_gain(config, 64)
+    wanted, wanted_gain = ROPE_INIT_FUNCTIONS[rope["rope_type"]](LlamaConfig(**config))
+    np.testing.assert_allclose(frequencies, wanted, rtol=1e-5)
+    assert gain == pytest.approx(wanted_gain)
 
 
 def test_importance_is_truncated_at_two_and_the_gap_is_not_clipped():
