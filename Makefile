@@ -5,13 +5,13 @@ BIN = $(VENV)/bin
 .PHONY: demo test lint benchmark
 
 demo: $(VENV)/.installed
-	$(BIN)/cgttrl adapt demo --out runs/demo
+	$(BIN)/cgttrl adapt demo --epochs 2 --out runs/demo
 	$(BIN)/cgttrl bench demo --run runs/demo --out runs/demo-bench
 
-test: $(VENV)/.installed
+test: $(VENV)/.developing
 	$(BIN)/pytest
 
-lint: $(VENV)/.installed
+lint: $(VENV)/.developing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -23,5 +23,10 @@ benchmark: $(VENV)/.installed
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# This compiles llama.cpp, without its image models.
+$(VENV)/.developing: $(VENV)/.installed
+	CMAKE_ARGS="-DLLAVA_BUILD=OFF $$CMAKE_ARGS" $(BIN)/pip install --quiet --editable ".[dev,llamacpp,mlx,onnx]"
 	touch $@

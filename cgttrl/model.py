@@ -61,7 +61,7 @@ def load(
     if not isinstance(pool, Pool):
         pool = open_pool(DEFAULT_POOL if pool is None else pool)
     hardware = Hardware(device=device, precision=precision)
-    name = choose_runtime(runtime, files, hardware)
+    name = choose_runtime(runtime, files)
 
     def start_runtime() -> Runtime:
         provider = find_provider(name)

@@ -5,12 +5,12 @@ from importlib.util import find_spec
 from typing import Any
 
 from cgttrl.errors import InputError
-from cgttrl.model_files import EXPORT_MANIFEST, ModelFiles, read_json
-from cgttrl.runtime import Hardware, Provider
+from cgttrl.model_files import EXPORT_MANIFEST, ModelFiles, gguf_source, read_json
+from cgttrl.runtime import Provider
 
 # What each built-in runtime imports, which tells whether it is installed without the seconds that importing takes.
-_LIBRARIES = {"torch": "torch", "llamacpp": "llama_cpp", "onnx": "onnxruntime", "mlx": "mlx_lm"}
-_FASTEST_FIRST = ("torch", "onnx", "mlx")
+_LIBRARIES = {"torch": "torch", "onnx": "onnxruntime", "mlx": "mlx_lm", "llamacpp": "llama_cpp"}
+_LEARNERS = ("torch", "onnx", "mlx")  # the fastest first; benchmarks/runtimes.py measures them
 
 
 def registered_runtimes() -> list[str]:
@@ -19,17 +19,21 @@ def registered_runtimes() -> list[str]:
 
 def fastest_learner() -> str:
     """Of the installed runtimes that compute their own gradients."""
-    return next((name for name in _FASTEST_FIRST if find_spec(_LIBRARIES[name])), "torch")
+    return _first_installed(*_LEARNERS)
 
 
-def choose_runtime(name: str, model: ModelFiles, hardware: Hardware) -> str:
-    """The one that is named; for `auto`, the fastest that is installed and can do what is asked."""
-    name = name.strip().lower()
-    if name != "auto":
+def choose_runtime(name: str, model: ModelFiles) -> str:
+    """The one that is named; for `auto`, the fastest that is installed and can read the model."""
+    if (name := name.strip().lower()) != "auto":
         return name
-    if model.name.lower().endswith(".gguf") and find_spec(_LIBRARIES["llamacpp"]):
-        return "llamacpp"
-    return _only_reader_of(model) or fastest_learner()
+    if gguf_source(model.folder):
+        return _first_installed("llamacpp", *_LEARNERS)
+    return _only_reader_of(model) or _first_installed(*_LEARNERS, "llamacpp")
+
+
+def _first_installed(*names: str) -> str:
+    """Or else the first of all, whose error then says how to install it."""
+    return next((name for name in names if find_spec(_LIBRARIES[name])), names[0])
 
 
 def reference_runtime(model: ModelFiles) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """What runtimes share, and how one is found."""
 
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 import cgttrl
 from cgttrl import runtimes
+from cgttrl.bench import bench
 from cgttrl.conformance.tiny import LLAMA3_ROPE
 from cgttrl.engine.conversions import filled_once
 from cgttrl.engine.pairing import Paired
@@ -107,3 +109,43 @@ def test_a_missing_runtime_names_its_install_command(runtime, library, monkeypat
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(cgttrl.InputError, match=rf'pip install "\.\[{runtime}\]"'):
         runtimes.find_provider(runtime)
+
+
+@pytest.mark.parametrize(
+    ("missing", "chosen"),
+    [
+        ((), "torch"),
+        (("torch",), "onnx"),
+        (("torch", "onnxruntime"), "mlx"),
+        (("torch", "onnxruntime", "mlx_lm"), "llamacpp"),
+    ],
+)
+def test_auto_takes_the_first_that_is_installed(missing, chosen, tiny_model, monkeypatch):
+    folder = tiny_model()
+    monkeypatch.setattr(runtimes, "find_spec", lambda library: library not in missing)
+    assert cgttrl.load(folder).runtime_name == chosen
+
+
+def test_a_strangers_runtime_plugs_in_and_runs_the_manuals_suite(tmp_path, request):
+    manual = (request.config.rootpath / "docs" / "runtimes.md").read_text()
+    (metadata := tmp_path / "my_runtime-1.0.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: my_runtime\nVersion: 1.0")
+    (metadata / "entry_points.txt").write_text("[cgttrl.runtimes]\nmine = my_runtime")
+    (tmp_path / "my_runtime.py").write_text("from cgttrl_onnx import check_fits, describe, load")
+    (tmp_path / "test_mine.py").write_text(manual.partition("```py\n")[2].partition("```")[0])
+    command = [sys.executable, "-m", "pytest", "-k", "greedy or end_ids"]
+    assert "2 passed" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
+
+
+@pytest.mark.parametrize("runtime", ["llamacpp", "onnx", "mlx"])
+def test_a_run_resumes_on_another_runtime_and_bench_runs_there(runtime, tiny_model, tmp_path):
+    def adapt(name, out, epochs):
+        model = cgttrl.load(tiny_model(), pool=POOL, runtime=name, precision="float32")
+        return model.adapt(QUESTIONS, out=tmp_path / out, epochs=epochs, guard=False, **SETTINGS)
+
+    adapt(runtime, "moved", 1)
+    moved, unbroken = adapt("torch", "moved", 2), adapt("torch", "unbroken", 2)
+    assert any(step.updates for step in moved.steps[:3]) and moved.answers == unbroken.answers
+    labelled = [{"question": answer.question, "answer": answer.answer or "0"} for answer in moved.answers]
+    [table] = bench(labelled, run=moved.folder, runtime=runtime).tables
+    assert table.scores["run"].accuracy > 0.5
