@@ -15,7 +15,7 @@ Text = tuple[Tokens, Tokens]  # a prompt and a response
 class Exporter(Protocol):
     """It is made with no arguments. `model` is the folder of the base model, with its weights."""
 
-    usage: str  # a command or a line of code that runs the export, with {out} for its folder
+    usage: str  # what runs the export: a command with {out} for its folder, or Python with "{out}"
 
     def write(self, model: Path, base_name: str, adapter: Adapter, out: Path) -> None:
         """Fill `out`, which already holds the tokenizer, its template and `config.json`. It will be renamed."""

@@ -1,6 +1,8 @@
 """`export`: write a run's model for another program, and hand it over only if it still does what the run does."""
 
+import json
 import os
+import shlex
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -58,7 +60,13 @@ def export(run: Location, format: str, out: Location, *, download_bars: bool = F
         folder.mkdir(mode=0o700, exist_ok=True)  # it holds the user's pool
         for path in sorted(draft.folder.iterdir(), key=lambda path: path.name == EXPORT_MANIFEST):
             path.replace(folder / path.name)
-    return Exported(folder, effect, exporter.usage.replace("{out}", folder.as_posix()))
+    return Exported(folder, effect, _filled_in(exporter.usage, folder.as_posix()))
+
+
+def _filled_in(usage: str, out: str) -> str:
+    if '"{out}"' in usage:
+        return usage.replace('"{out}"', json.dumps(out, ensure_ascii=False))
+    return usage.replace("{out}", shlex.quote(out))
 
 
 def _find_exporter(format: str) -> Exporter:

@@ -101,7 +101,7 @@ def _take_step(runtime: Runtime, method: Method, history: Sequence[Step], on_pro
             batch = _with_base_logprobs(runtime, batch, method.objective)
         logprobs = runtime.accumulate(batch, method.objective, partial(on_progress, share))
         norms.append(runtime.step(method.optimizer))
-        gaps.append(_logprob_gap(batch, logprobs))
+        gaps += _logprob_gaps(batch, logprobs)
 
     completions = [completion for group in groups for completion in group]
     trained_tokens = sum(batch.trained_tokens for batch in lesson.batches)
@@ -113,7 +113,9 @@ def _take_step(runtime: Runtime, method: Method, history: Sequence[Step], on_pro
         "entropy": -fmean(logprob for completion in completions for logprob in completion.logprobs),
     }
     if norms:
-        diagnostics |= {"gradient_norm": fmean(norms), "logprob_gap": fmean(gaps)}
+        diagnostics["gradient_norm"] = fmean(norms)
+    if gaps:
+        diagnostics["logprob_gap"] = float(np.concatenate(gaps).mean())
     return Step(
         step=len(history) + 1,
         seconds=time.perf_counter() - start,
@@ -146,8 +148,7 @@ def _with_base_logprobs(runtime: Runtime, batch: Batch, objective: Objective) ->
     return replace(batch, rollouts=rollouts)
 
 
-def _logprob_gap(batch: Batch, logprobs: Sequence[np.ndarray]) -> float:
-    """How far the learner's log-probabilities are from the sampler's, for the average token."""
+def _logprob_gaps(batch: Batch, logprobs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """How far each token's log-probability now is from when it was sampled, where that is known."""
     pairs = zip(batch.rollouts, logprobs, strict=True)
-    gaps = [abs(now - rollout.sampled_logprobs) for rollout, now in pairs if rollout.sampled_logprobs is not None]
-    return float(np.concatenate(gaps).mean()) if gaps else 0.0
+    return [abs(now - rollout.sampled_logprobs) for rollout, now in pairs if rollout.sampled_logprobs is not None]

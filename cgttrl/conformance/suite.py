@@ -143,7 +143,7 @@ class Suite:
         def flat(adapter: Adapter) -> torch.Tensor:
             return torch.tensor(np.concatenate([tensor.ravel() for _, tensor in sorted(adapter.tensors.items())]))
 
-        adapter, state = active_adapter(runtime.layer_shapes), {}
+        adapter, state = active_adapter(runtime.layer_shapes), runtime.get_optimizer_state()
         wanted = flat(adapter).requires_grad_()
         stock = torch.optim.AdamW([wanted], lr=1e-2, weight_decay=0.01)
         for _ in range(3):

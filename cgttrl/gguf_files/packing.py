@@ -62,12 +62,23 @@ def encoded(model: Contents, encoding: Encoding) -> Contents:
 
 
 def merged(model: Contents, adapter: Adapter) -> Contents:
+    """For storing in float16. Rounding to the nearest would take small changes back, so each is rounded by lot."""
+    random = np.random.default_rng(0)
+
     def add(a: np.ndarray, b: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        return weight + adapter.scale * b @ a
+        return rounded_by_lot(weight + adapter.scale * b @ a, random)
 
     factors = Layout.of(model.metadata).factors(adapter)
     changed = {name: model.tensors[name].changed(partial(add, a, b)) for name, (a, b) in factors.items()}
     return Contents(model.metadata, {**model.tensors, **changed})
+
+
+def rounded_by_lot(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """To either neighbour in float16, so as to be right on average."""
+    step = np.ldexp(np.float32(1), np.maximum(np.frexp(values)[1] - 11, -24))  # 11 bits, and no finer than 2^-24
+    steps = values / step
+    below = np.floor(steps)
+    return (below + (random.random(values.shape, np.float32) < steps - below)) * step
 
 
 def _blocks(weights: Weights, name: str) -> Iterator[np.ndarray]:

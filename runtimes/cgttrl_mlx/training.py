@@ -9,7 +9,7 @@ prompt last. A slope is the derivative of the loss by something.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -18,11 +18,11 @@ import numpy as np
 from mlx.utils import tree_flatten, tree_map, tree_unflatten
 from mlx_lm.models.cache import ConcatenateKVCache
 
+from cgttrl.engine.training import Weigh
 from cgttrl.objective import Tokens
 from cgttrl.runtime import Heartbeat
 from cgttrl_mlx.network import Network, logprobs_of
 
-Weigh = Callable[[int, np.ndarray], np.ndarray]  # a completion's index and log-probabilities -> its token weights
 Gradients = dict[str, Any]  # by mlx-lm's names
 KeysAndValues = list[mx.array]  # one block's two, each (1, heads, tokens, head width); or none
 

@@ -5,11 +5,12 @@ keys and values. Last, those flow back through the prompt. Of anything longer th
 its tape, and the others run forward again when their turn comes.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from cgttrl.engine.training import Weigh, packs_of
 from cgttrl.objective import Tokens
 from cgttrl.runtime import Heartbeat, ignore
 from cgttrl_onnx.decoder import Decoder, Tape
@@ -22,7 +23,7 @@ _FAINTEST_LOGIT = -50  # below the likeliest; fainter odds would become denormal
 
 @dataclass(frozen=True)
 class Learning:
-    weigh: Callable[[int, np.ndarray], np.ndarray]  # a completion's index and log-probabilities -> its token weights
+    weigh: Weigh
     collect: Callable[[int, Arrays], None]  # takes a layer's index and its adapter's slopes
 
 
@@ -35,7 +36,7 @@ def score_group(
     heartbeat: Heartbeat = ignore,
 ) -> list[np.ndarray]:
     """Each completion's log-probabilities. With `learning`, also backpropagate `sum(weight * logp)`."""
-    prefix, packs = len(prompt) - 1, list(_packs(completions, chunk_tokens(decoder)))
+    prefix, packs = len(prompt) - 1, list(packs_of(completions, chunk_tokens(decoder)))
     passage = Passage(decoder, prefix, max(sum(map(len, pack)) for pack in packs), heartbeat)
     head = _Head(decoder, temperature, heartbeat)
     shared = _Stretch(passage, prompt[:-1], range(prefix), learning)
@@ -54,16 +55,6 @@ def score_group(
     if learning:
         shared.backward(np.zeros_like(shared.states), learning)
     return scores
-
-
-def _packs(completions: Sequence[Tokens], limit: int) -> Iterator[Sequence[Tokens]]:
-    start = total = 0
-    for index, tokens in enumerate(completions):
-        if total and total + len(tokens) > limit:
-            yield completions[start:index]
-            start, total = index, 0
-        total += len(tokens)
-    yield completions[start:]
 
 
 class _Stretch:

@@ -50,6 +50,16 @@ def test_adapt_then_ask(cgttrl, tiny_model):
     assert cgttrl("ask", "ba 1 ku", "--run", "run", "--votes", 8)[1].startswith(answer["response"])
 
 
+def test_export(cgttrl, tiny_model):
+    cgttrl("adapt", "questions.csv", "--model", tiny_model(), "--out", "run", *QUICK, "--no-guard")
+    exported = as_json(cgttrl("export", "run", "--format", "onnx", "--out", "app", "--json"))
+    assert exported["out"] == "app" and exported["check"]["size"] > 0
+    assert "Answering on onnx" in cgttrl("ask", "ba 1 ku", "--model", "app")[2]
+    assert "keeps 100% of the adapter's effect" in cgttrl("export", "run", "--out", "adapter")[1]
+    status, output, errors = cgttrl("export", "run", "--out", "adapter")
+    assert (status, output) == (2, "") and "adapter is not empty" in errors
+
+
 def test_bench_scores_a_run_and_adapt_builds_on_it(cgttrl, tiny_model, tmp_path):
     first = as_json(
         cgttrl("adapt", "questions.csv", "--model", tiny_model(), "--out", "run", *QUICK, "--no-guard", "--json")

@@ -1,6 +1,7 @@
 """An export does what its run does, or is not made."""
 
 import json
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -92,6 +93,12 @@ def test_an_export_whose_adapter_cgttrl_would_miss_is_not_loaded(run, tmp_path):
     cgttrl.export(run, "mlx", tmp_path / "out")
     with pytest.raises(cgttrl.InputError, match="Name its run"):
         cgttrl.load(tmp_path / "out")
+
+
+def test_the_printed_usage_keeps_an_odd_folder_whole(run, tmp_path):
+    command = cgttrl.export(run, "mlx", out := tmp_path / "it's $(mine)").usage
+    assert shlex.split(command)[2::2] == [out.as_posix(), f"{out.as_posix()}/adapters"]
+    assert eval(cgttrl.export(run, "peft", tmp_path / 'say "so"').usage).peft_config
 
 
 def test_a_run_that_kept_the_base_model_exports(tiny_model, tmp_path):

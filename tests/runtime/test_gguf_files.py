@@ -21,7 +21,7 @@ from cgttrl.conformance.tiny import FAST, random_tokens
 from cgttrl.engine.weights import Weights
 from cgttrl.errors import InputError
 from cgttrl.gguf_files.container import Contents, Encoding, Tensor, read_gguf, write_gguf
-from cgttrl.gguf_files.packing import encoded, model_contents
+from cgttrl.gguf_files.packing import encoded, model_contents, rounded_by_lot
 from cgttrl.model_files import locate_model
 from runtime.gguf_models import SCALED_ROPES, SPLITTINGS, TEXTS, packed, readable_model
 
@@ -186,3 +186,12 @@ def test_an_untied_model_without_its_head_is_refused(tmp_path):
     (folder / "config.json").write_text(json.dumps(config))
     with pytest.raises(InputError, match=r"lack lm_head\.weight"):
         model_contents(folder)
+
+
+@pytest.mark.parametrize("weight", [0.0, 0.25, -0.375, 3.0])
+def test_a_change_finer_than_float16_survives_merging_on_average(weight):
+    change = float(np.spacing(np.float16(abs(weight)))) / 8
+    weights, random = np.full(100_000, weight, np.float32), np.random.default_rng(0)
+    stored = rounded_by_lot(weights + np.float32(change), random).astype(np.float16)
+    assert stored.mean(dtype=np.float64) - weight == pytest.approx(change, rel=0.05)
+    assert (rounded_by_lot(weights, random) == weights).all()

@@ -5,17 +5,16 @@ gradients on the prompt's keys and values. Last, those flow back through the pro
 A group that is small enough runs with its prompt in a single pass.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from cgttrl.engine.training import Weigh, packs_of
 from cgttrl.objective import Tokens
 from cgttrl.runtime import Heartbeat
 from cgttrl_torch.fast.decoder import Decoder
-
-Weigh = Callable[[int, np.ndarray], np.ndarray]  # a completion's index and log-probabilities -> its token weights
 
 _LOGITS_AT_ONCE = 2**22
 
@@ -30,7 +29,7 @@ def score_group(
 ) -> list[np.ndarray]:
     """Each completion's log-probabilities. With `weigh`, also backpropagate `sum(weight * logp)`."""
     backend = decoder.backend
-    packs = list(_packs(completions, backend.tokens_at_once))
+    packs = list(packs_of(completions, backend.tokens_at_once))
     token_bytes = backend.architecture.saved_values_per_token * backend.dtype.itemsize
     lean_packs = max(sum(map(len, pack)) for pack in packs) * token_bytes > backend.memory_bytes // 2
     lean_prompt = lean_packs or len(prompt) > backend.tokens_at_once  # it is kept throughout, but repeated only once
@@ -55,16 +54,6 @@ def score_group(
             heartbeat()
             torch.autograd.backward(prompt_kv, [kv.grad for kv in shared_kv])
     return scores
-
-
-def _packs(completions: Sequence[Tokens], limit: int) -> Iterator[Sequence[Tokens]]:
-    start = total = 0
-    for index, tokens in enumerate(completions):
-        if total and total + len(tokens) > limit:
-            yield completions[start:index]
-            start, total = index, 0
-        total += len(tokens)
-    yield completions[start:]
 
 
 def _keys_and_values(decoder: Decoder, tokens: Tokens, lean: bool) -> list[Tensor]:
