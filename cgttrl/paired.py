@@ -16,8 +16,7 @@ class Difference:
     @classmethod
     def between(cls, right: Sequence[bool], other: Sequence[bool]) -> "Difference":
         """Bonett and Price's interval: Wald's, after adding a win and a loss, so that it holds for few questions."""
-        pairs = list(zip(right, other, strict=True))
-        wins, losses = pairs.count((True, False)), pairs.count((False, True))
+        wins, losses = _wins_and_losses(right, other)
         size = len(right) + 2
         centre = (wins - losses) / size
         margin = 1.96 * math.sqrt(((wins + losses + 2) / size - centre**2) / size)
@@ -28,4 +27,11 @@ class Difference:
 
 
 def is_clearly_behind(right: Sequence[bool], other: Sequence[bool]) -> bool:
-    return bool(right) and Difference.between(right, other).high < 0
+    """The exact sign test, at 95% like the interval, which on a handful of differences is too quick to exclude zero."""
+    wins, losses = _wins_and_losses(right, other)
+    return sum(math.comb(wins + losses, few) for few in range(wins + 1)) / 2 ** (wins + losses) <= 0.025
+
+
+def _wins_and_losses(right: Sequence[bool], other: Sequence[bool]) -> tuple[int, int]:
+    pairs = list(zip(right, other, strict=True))
+    return pairs.count((True, False)), pairs.count((False, True))

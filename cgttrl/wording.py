@@ -62,7 +62,8 @@ def _evidence(verdict: Verdict) -> list[str]:
     if (gain := verdict.gain) is None:
         return [*sentences, "The pool is too small to spare examples, so the guard could only look for a breakdown."]
     scores = f"On {probe}, it got {sum(kept.right)} right and the base model {sum(base.right)}"
-    reading = "a clear gain" if gain.low > 0 else "no clear difference on so few"
+    unclear = "perhaps a loss, but too few to be sure" if gain.high < 0 else "no clear difference on so few"
+    reading = "a clear gain" if gain.low > 0 else unclear
     return [*sentences, f"{scores}: {reading} (95% interval {100 * gain.low:+.0f} to {100 * gain.high:+.0f} points)."]
 
 

@@ -1,6 +1,7 @@
 """The guard's decisions, on scripted checks; then whole runs made to go wrong, on a tiny model."""
 
 import json
+import math
 from threading import Event
 
 import pytest
@@ -13,7 +14,7 @@ from cgttrl.data import Question
 from cgttrl.guard import BASE, Check, Probe, Verdict, is_check_due, is_futile
 from cgttrl.keeper import Keeper
 from cgttrl.loop import Step
-from cgttrl.paired import Difference
+from cgttrl.paired import Difference, is_clearly_behind
 from cgttrl.prompts import Prompter, Reply
 from cgttrl.retrieval import open_pool
 from cgttrl.settings import Settings
@@ -86,6 +87,16 @@ def test_a_paired_interval():
     assert (gain.value, gain.low, gain.high) == pytest.approx((0.15, 0.05138, 0.24274), abs=1e-4)
     same = Difference.between([True] * 3, [True] * 3)
     assert same.low < -0.5 and same.high > 0.5  # three questions prove nothing
+
+
+@pytest.mark.parametrize("differences", range(30))
+def test_an_equal_adapter_is_called_worse_at_most_one_time_in_forty(differences):
+    def is_behind(wins):
+        right = [n < wins for n in range(differences)]
+        return is_clearly_behind(right + [False] * 30, [not won for won in right] + [False] * 30)
+
+    assert sum(math.comb(differences, w) for w in range(differences + 1) if is_behind(w)) <= 2**differences / 40
+    assert is_behind(0) == (differences >= 6)
 
 
 def test_the_probe_is_near_the_questions_and_spares_their_closest_examples(tiny_model):
