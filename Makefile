@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 .PHONY: demo test lint benchmark
 
 demo: $(VENV)/.installed
-	$(BIN)/cgttrl adapt demo --budget 5m --out runs/demo
+	$(BIN)/cgttrl adapt demo --epochs 2 --out runs/demo
 	$(BIN)/cgttrl bench demo --run runs/demo --out runs/demo-bench
 
 test: $(VENV)/.developing
