@@ -11,15 +11,13 @@ from typing import Any
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Message
 from cgttrl.errors import InputError
-from cgttrl.model_files import EXPORT_MANIFEST, ModelFiles, read_json
+from cgttrl.model_files import DESCRIBING_FILES, EXPORT_MANIFEST, ModelFiles, read_json
 from cgttrl.prompts import INSTRUCTION, Prompter, conversation
 from cgttrl.retrieval import Pool, load_pool
 from cgttrl.settings import Settings
 from cgttrl.storage import json_lines
 
 FORMAT_VERSION = 1
-_DESCRIBING_FILES = ["config.json", "generation_config.json", "chat_template.jinja", "tokenizer*", "*.model"]
-_DESCRIBING_FILES += ["special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"]
 
 
 class Export:
@@ -58,7 +56,7 @@ class Export:
         return conversation(question, [match.example for match in self.pool.search(question, count)])
 
     def write_context(self, model: ModelFiles, prompter: Prompter) -> None:
-        for pattern in _DESCRIBING_FILES:
+        for pattern in DESCRIBING_FILES:
             for file in model.folder.glob(pattern):
                 shutil.copyfile(file, self.folder / file.name)
         prompter.pool.save(self.folder / "pool.npz")

@@ -14,8 +14,9 @@ from cgttrl.errors import InputError
 from cgttrl.hub import hub_access
 from cgttrl.runtime import ignore
 
-_SMALL_FILES = ["config.json", "generation_config.json", "model.safetensors.index.json", "chat_template.jinja"]
-_SMALL_FILES += ["tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model"]
+DESCRIBING_FILES = ["config.json", "generation_config.json", "chat_template.jinja", "tokenizer*", "*.model"]
+DESCRIBING_FILES += ["special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"]
+_SMALL_FILES = [*DESCRIBING_FILES, "model.safetensors.index.json"]
 _BYTES_PER_PARAMETER = {"float32": 4, None: 4}  # otherwise 2
 _GGUF_METADATA_BYTES = 2**24  # more than the largest vocabularies take
 

@@ -7,7 +7,7 @@ import psutil
 
 from cgttrl.errors import InputError
 
-WORKING_BYTES = 1.5e9  # what adapting needs beside the weights, for a small model
+_WORKING_BYTES = 1.5e9  # what adapting needs beside the weights, for a small model
 
 
 def total_memory() -> int:
@@ -17,9 +17,14 @@ def total_memory() -> int:
     return psutil.virtual_memory().total
 
 
+def most_parameters(bytes_each: float, total: int) -> float:
+    """Of a model that `check_room` lets through."""
+    return max(total - _WORKING_BYTES, 0) / bytes_each
+
+
 def check_room(parameters: int, bytes_each: float, total: int, cheaper: str | None = None) -> None:
     """`cheaper` is a precision that would take less."""
-    if (needed := parameters * bytes_each + WORKING_BYTES) > total:
+    if (needed := parameters * bytes_each + _WORKING_BYTES) > total:
         remedy = "Choose a smaller model" + (f", or --precision {cheaper}" if cheaper else "")
         raise InputError(
             f"This model of {parameters / 1e9:.1f} billion parameters needs about {needed / 1e9:.1f} GB, and the "

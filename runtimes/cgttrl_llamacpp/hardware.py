@@ -44,7 +44,7 @@ def check_fits(parameters: int, hardware: Hardware) -> None:
 
 def describe() -> dict[str, str]:
     encoding = choose_encoding(Hardware())
-    largest = max(memory.total_memory() - memory.WORKING_BYTES, 0) / _bytes_per_parameter(encoding)
+    largest = memory.most_parameters(_bytes_per_parameter(encoding), memory.total_memory())
     return {
         "llama-cpp-python": llama_cpp.__version__,
         "device": choose_device(Hardware()),

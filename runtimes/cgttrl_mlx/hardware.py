@@ -47,8 +47,8 @@ def check_fits(parameters: int, hardware: Hardware) -> None:
 
 def describe() -> dict[str, str]:
     device = choose_device(Hardware())
-    room = max(total_memory(device) - memory.WORKING_BYTES, 0)
-    usual, small = (room / _bytes_per_parameter(Hardware(precision=name)) / 1e9 for name in ("auto", "int4"))
+    sizes = (_bytes_per_parameter(Hardware(precision=name)) for name in ("auto", "int4"))
+    usual, small = (memory.most_parameters(size, total_memory(device)) / 1e9 for size in sizes)
     return {
         "mlx": f"{version('mlx')}, with mlx-lm {version('mlx-lm')}",
         "device": f"mps ({mx.device_info(mx.gpu)['device_name']})" if device == "mps" else "cpu (slow: prefer torch)",

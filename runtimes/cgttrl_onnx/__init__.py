@@ -62,7 +62,7 @@ def describe() -> dict[str, str]:
     from cgttrl.engine import memory
 
     total, precision = memory.total_memory(), _choose_precision(Hardware())
-    largest = max(total - memory.WORKING_BYTES, 0) / _bytes_needed(precision)
+    largest = memory.most_parameters(_bytes_needed(precision), total)
     return {
         "onnxruntime": session.VERSION,
         "device": "cpu",

@@ -83,7 +83,7 @@ def describe() -> dict[str, str]:
     device = choose_device(Hardware())
     dtype = choose_dtype(Hardware(), device)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.cpu.get_capabilities().get("cpu_name")
-    largest = max(total_memory(device) - memory.WORKING_BYTES, 0) / _bytes_per_parameter(dtype)
+    largest = memory.most_parameters(_bytes_per_parameter(dtype), total_memory(device))
     return {
         "torch": torch.__version__,
         "device": f"{device} ({name})",
