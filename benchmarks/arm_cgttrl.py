@@ -6,7 +6,7 @@ from itertools import islice
 
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Chat
-from cgttrl.loop import Lesson, Step, steps, warm_up
+from cgttrl.loop import Lesson, Method, Step, steps, warm_up
 from cgttrl.model import load
 from cgttrl.objective import Batch, Objective, Rollout, group_advantages
 from cgttrl.runtime import Completion, Optimizer, Prompt, Sampling
@@ -14,7 +14,7 @@ from cgttrl.settings import Settings
 from workload import MAX_TOKENS, RANK, SAMPLES, TEMPERATURE, Measurement, Work, alternating_rewards, serve
 
 
-class TrainOnEverything:
+class TrainOnEverything(Method):
     """A method that skips no group and no sample, with one update for each question."""
 
     objective = Objective(temperature=TEMPERATURE)

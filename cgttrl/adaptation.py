@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from threading import Event
 
 from cgttrl.answering import Answering
@@ -11,7 +11,8 @@ from cgttrl.budget import Cost
 from cgttrl.errors import Cancelled, InputError
 from cgttrl.guard import is_check_due, is_futile
 from cgttrl.keeper import Keeper
-from cgttrl.loop import Step, steps, warm_up
+from cgttrl.loop import Step, warm_up
+from cgttrl.pacing import steps_within, time_left
 from cgttrl.report import render_run
 from cgttrl.results import Answer, Progress, Run, Stage, Status
 from cgttrl.run_folder import Identity, RunFolder
@@ -19,10 +20,6 @@ from cgttrl.runtime import Runtime
 from cgttrl.storage import write_atomically
 from cgttrl.voting import Voting
 from cgttrl.wording import headline, reasons
-
-
-class _OutOfTime(Exception):
-    """The budget ran out partway through a step."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,28 +66,23 @@ class Adaptation:
         if len(keeper.steps) < last_step:
             keeper.use_latest()
             warm_up(self.runtime, self.method)
-        first_step, start, before = len(keeper.steps), time.monotonic(), keeper.spent
-        spent, deadline = before, start + self.budget.seconds - before.seconds
-
-        def on_progress(share: float) -> None:
-            now, done = time.monotonic(), len(keeper.steps) + share
-            if now > deadline:
-                raise _OutOfTime
-            of_budget = Cost(before.seconds + now - start, spent.tokens).share_of(self.budget)
-            left = _time_left(now - start, done - first_step, last_step - done)
-            self._tell("adapting", max(done / last_step, of_budget), left and min(left, deadline - now))
-
-        loop = steps(self.runtime, self.method, keeper.steps, on_progress)
-        with suppress(_OutOfTime):
-            while len(keeper.steps) < last_step:
-                if stop := self._ask_the_guard():
-                    return stop
-                spent = keeper.spent
-                if keeper.steps and min((spent + step.cost).share_of(self.budget) for step in keeper.steps) > 1:
-                    break  # the next step would only be abandoned
-                keeper.save(next(loop))
-                self.on_step(keeper.steps[-1])
-        return "finished" if len(keeper.steps) == last_step else "budget"
+        loop = steps_within(
+            self.runtime,
+            self.method,
+            keeper.steps,
+            last_step=last_step,
+            budget=self.budget,
+            spent=lambda: keeper.spent,
+            on_share=partial(self._tell, "adapting"),
+        )
+        while len(keeper.steps) < last_step:
+            if stop := self._ask_the_guard():
+                return stop
+            if (step := next(loop, None)) is None:
+                return "budget"
+            keeper.save(step)
+            self.on_step(step)
+        return "finished"
 
     def _ask_the_guard(self) -> Status | None:
         keeper = self.keeper
@@ -127,7 +119,7 @@ class Adaptation:
         def tell(done: int) -> None:
             nonlocal first
             first = done if first is None else min(first, done)
-            self._tell(stage, done / count, _time_left(time.monotonic() - start, done - first, count - done))
+            self._tell(stage, done / count, time_left(time.monotonic() - start, done - first, count - done))
 
         return tell
 
@@ -153,7 +145,3 @@ class Adaptation:
         )
         self.folder.write_manifest(self.identity, run.outcome() | {"runtime": self.runtime.description})
         return run
-
-
-def _time_left(seconds: float, done: float, remaining: float) -> float | None:
-    return seconds / done * remaining if done >= 0.25 else None

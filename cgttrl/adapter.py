@@ -10,6 +10,7 @@ import numpy as np
 
 from cgttrl.errors import InputError
 from cgttrl.storage import write_atomically
+from cgttrl.tensor_files import pack_tensors, unpack_tensors
 
 # (outputs, inputs) of every linear layer that takes an adapter, by its name in transformers
 LayerShapes = Mapping[str, tuple[int, int]]
@@ -70,8 +71,6 @@ class Adapter:
             raise InputError(f"The adapter lacks these tensors: {_some_of(missing)}. {remedy}")
 
     def save(self, folder: Path, base_model: str) -> None:
-        from safetensors.numpy import save
-
         config = {
             "peft_type": "LORA",
             "task_type": "CAUSAL_LM",
@@ -82,20 +81,17 @@ class Adapter:
             "inference_mode": True,
         }
         folder.mkdir(exist_ok=True)
-        write_atomically(folder / _WEIGHTS_FILE, save(dict(self.tensors), metadata={"format": "pt"}))
+        write_atomically(folder / _WEIGHTS_FILE, pack_tensors(self.tensors))
         write_atomically(folder / _CONFIG_FILE, json.dumps(config, indent=2).encode())
 
     @classmethod
     def load(cls, folder: Path) -> "Adapter":
-        from safetensors import SafetensorError
-        from safetensors.numpy import load
-
         try:
             config = json.loads((folder / _CONFIG_FILE).read_bytes())
-            return cls(config["r"], config["lora_alpha"], load((folder / _WEIGHTS_FILE).read_bytes()))
-        except (OSError, ValueError, KeyError, SafetensorError) as error:
+            return cls(config["r"], config["lora_alpha"], unpack_tensors((folder / _WEIGHTS_FILE).read_bytes()))
+        except (OSError, ValueError, KeyError) as error:
             raise InputError(
-                f"The adapter in {folder} cannot be read ({error}). Repeat the run's adapt command to write it again."
+                f"The adapter in {folder} cannot be read ({error}). Repeat the run's command to write it again."
             ) from error
 
 

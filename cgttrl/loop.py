@@ -10,8 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from cgttrl.budget import Cost, weighted_tokens
-from cgttrl.objective import Batch, Objective, Rollout, corrected_for_sampler
-from cgttrl.runtime import Completion, Heartbeat, Optimizer, Prompt, Runtime, Sampling, ignore
+from cgttrl.objective import Batch, Objective, Rollout, corrected_for_sampler, with_kl_shaping
+from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Prompt, Runtime, Sampling, ignore
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,14 @@ class Lesson:
     batches: Sequence[Batch]  # one update each; a group that teaches nothing has none
     diagnostics: dict[str, float]
     record: Any  # JSON that the method wants kept with the checkpoint
+    one_update: bool = False  # for all the batches together
+
+    @property
+    def updates(self) -> list[list[Batch]]:
+        if not (self.one_update and self.batches):
+            return [[batch] for batch in self.batches]
+        tokens = sum(batch.trained_tokens for batch in self.batches)
+        return [[replace(batch, update_tokens=tokens) for batch in self.batches]]
 
 
 class Method(Protocol):
@@ -32,6 +40,10 @@ class Method(Protocol):
     optimizer: Optimizer
 
     def prompts(self, history: Sequence["Step"]) -> Sequence[Prompt]: ...
+
+    def sample(self, runtime: Runtime, prompts: Sequence[Prompt], on_tokens: OnTokens) -> list[list[Completion]]:
+        """A method may draw its groups in several parts, or begin to score them meanwhile."""
+        return runtime.sample(prompts, self.sampling, on_tokens)
 
     def teach(
         self, history: Sequence["Step"], prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]
@@ -85,23 +97,22 @@ def _take_step(runtime: Runtime, method: Method, history: Sequence[Step], on_pro
     prompts = method.prompts(history)
     samples = len(prompts) * method.sampling.group_size
     # Sampling and learning each take about half of a step.
-    groups = runtime.sample(prompts, method.sampling, lambda _, ended: on_progress(ended / samples / 2))
+    groups = method.sample(runtime, prompts, lambda _, ended: on_progress(ended / samples / 2))
     sampling_seconds = time.perf_counter() - start
 
     lesson = method.teach(history, prompts, groups)
     apart: dict[str, float] = {}
-    if runtime.samples_apart:  # before any update, while the learner has the adapter that sampled
+    if runtime.samples_apart and lesson.batches:  # before any update, while the learner has the adapter that sampled
         apart = {"sampler_gap": _sampler_gap(runtime, prompts[0], groups[0][0], method.sampling)}
         batches = [_corrected(runtime, batch, method.objective, partial(on_progress, 0.5)) for batch in lesson.batches]
         lesson = replace(lesson, batches=batches)
-    norms, gaps = [], []
-    for index, batch in enumerate(lesson.batches):
-        share = (1 + index / len(lesson.batches)) / 2
-        if method.objective.kl_weight:
-            batch = _with_base_logprobs(runtime, batch, method.objective)
-        logprobs = runtime.accumulate(batch, method.objective, partial(on_progress, share))
+    norms, gaps, done = [], [], 0
+    for update in lesson.updates:
+        for batch in _with_pull_to_base(runtime, update, method.objective):
+            heartbeat = partial(on_progress, (1 + done / len(lesson.batches)) / 2)
+            gaps += _logprob_gaps(batch, runtime.accumulate(batch, method.objective, heartbeat))
+            done += 1
         norms.append(runtime.step(method.optimizer))
-        gaps += _logprob_gaps(batch, logprobs)
 
     completions = [completion for group in groups for completion in group]
     trained_tokens = sum(batch.trained_tokens for batch in lesson.batches)
@@ -139,6 +150,12 @@ def _corrected(runtime: Runtime, batch: Batch, objective: Objective, heartbeat: 
     heartbeat()
     logprobs = runtime.logprobs(batch.prompt, [rollout.tokens for rollout in batch.rollouts], objective.temperature)
     return replace(batch, rollouts=list(map(corrected_for_sampler, batch.rollouts, logprobs)))
+
+
+def _with_pull_to_base(runtime: Runtime, update: list[Batch], objective: Objective) -> list[Batch]:
+    if objective.kl_weight or objective.kl_shaping:
+        update = [_with_base_logprobs(runtime, batch, objective) for batch in update]
+    return with_kl_shaping(update, objective.kl_shaping) if objective.kl_shaping else update
 
 
 def _with_base_logprobs(runtime: Runtime, batch: Batch, objective: Objective) -> Batch:

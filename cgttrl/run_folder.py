@@ -30,6 +30,11 @@ _LOCK = ".lock"
 Identity = dict[str, dict[str, Any]]
 
 
+def command_of(identity: Identity) -> str:
+    """That makes such a run. Each but `adapt` has a section of its own."""
+    return next((name for name in ("curriculum", "discover") if name in identity), "adapt")
+
+
 def identify(
     model: ModelFiles, pool: Pool, questions: Sequence[Question], settings: Settings, start: Adapter | None
 ) -> Identity:
@@ -85,11 +90,14 @@ class RunFolder:
         return upgrade_manifest(manifest)
 
     def settings(self) -> Settings:
-        return Settings(**self.manifest()["settings"])
+        manifest = self.manifest()
+        if command_of(manifest) == "discover":
+            raise InputError(f"{self.path} was made by discover, whose result is a solution. Name another run.")
+        return Settings(**manifest["settings"])
 
     def questions(self) -> list[Question]:
         if not self.answers.path.exists():
-            raise InputError(f"{self.path} has no answers yet. Repeat its adapt command to finish it.")
+            raise InputError(f"{self.path} has no answers yet. Repeat its command to finish it.")
         return [Question(row["id"], row["question"]) for row in self.answers.read()]
 
     def check_usable(self, identity: Identity) -> None:
@@ -100,6 +108,8 @@ class RunFolder:
                 raise InputError(f"{self.path} is not empty and is not a run, so it was left alone. {remedy}.")
             return
         manifest = self.manifest()
+        if command_of(manifest) != command_of(identity):
+            raise InputError(f"{self.path} holds a run of {command_of(manifest)}. {remedy}.")
         changes = [
             _describe_change(section, key, was, now)
             for section, values in identity.items()
@@ -110,7 +120,7 @@ class RunFolder:
             raise InputError(f"{self.path} holds a different run: {'; '.join(changes)}. {remedy}, or change it back.")
 
     @contextmanager
-    def claim(self, identity: Identity, pool: Pool) -> Iterator[None]:
+    def claim(self, identity: Identity, pool: Pool | None = None) -> Iterator[None]:
         """Create the run if need be, and keep other processes out of it."""
         self.check_usable(identity)
         lock = filelock.FileLock(self.path / _LOCK)
@@ -119,9 +129,7 @@ class RunFolder:
             self.path.chmod(0o700)  # it holds the user's questions
             lock.acquire(timeout=0)
         except filelock.Timeout:
-            raise InputError(
-                f"Another process is adapting in {self.path}. Wait for it, or use another --out."
-            ) from None
+            raise InputError(f"Another process is working in {self.path}. Wait for it, or use another --out.") from None
         except (PermissionError, NotADirectoryError) as error:
             raise InputError(f"{self.path} cannot be written ({error.strerror}). Use another --out.") from None
         try:
@@ -129,7 +137,7 @@ class RunFolder:
             if not self.exists():
                 self.write_manifest(identity, {"status": "running"})
             self._state.parent.mkdir(exist_ok=True)
-            if not self.pool.exists():
+            if pool is not None and not self.pool.exists():
                 pool.save(self.pool)
             yield
         finally:

@@ -7,7 +7,7 @@ the seam is taken after temperature, so it belongs to the distribution that was 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Optimizer:
     """AdamW, after clipping the gradient's norm."""
 
     learning_rate: float
+    betas: tuple[float, float] = (0.9, 0.999)
     weight_decay: float = 0.01
     max_gradient_norm: float = 1.0
 
@@ -101,6 +102,14 @@ class Runtime(Sampler, Learner, Protocol):
     """A model that can sample and learn."""
 
     samples_apart: bool  # whether it samples from other weights than it learns with, such as quantised ones
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    """An ability that a runtime may have besides."""
+
+    def embed(self, texts: Sequence[Tokens], heartbeat: Heartbeat = ignore) -> np.ndarray:
+        """(texts, width), float32: the last layer's normed state at each text's last token, without any adapter."""
 
 
 @dataclass(frozen=True, kw_only=True)

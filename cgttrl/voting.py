@@ -2,7 +2,7 @@
 
 import math
 import random
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -15,7 +15,7 @@ import numpy as np
 
 from cgttrl.answers import Vote
 from cgttrl.data import Example, Question
-from cgttrl.loop import Lesson, Step
+from cgttrl.loop import Lesson, Method, Step
 from cgttrl.objective import Batch, Objective
 from cgttrl.prompts import Prompter, Reply, count_votes
 from cgttrl.runtime import Completion, Optimizer, Prompt
@@ -49,7 +49,7 @@ def replies_by_question(records: Iterable[Record], wanted: Container[int]) -> di
     return replies
 
 
-class Voting(ABC):
+class Voting(Method):
     def __init__(self, questions: Sequence[Question], prompter: Prompter, prompts_each: int = 1) -> None:
         self.questions = questions
         self.prompter = prompter

@@ -68,11 +68,12 @@ class ArrayLearner:
             self._adam["updates"] = np.zeros((), np.float32)
         mean, square, updates = (self._adam[name] for name in ("mean", "square", "updates"))
         updates += 1
-        mean += 0.1 * (gradient - mean)
-        square += 0.001 * (np.square(gradient) - square)
-        spread = np.sqrt(square / (1 - 0.999 ** float(updates))) + 1e-8
+        beta1, beta2 = optimizer.betas
+        mean += (1 - beta1) * (gradient - mean)
+        square += (1 - beta2) * (np.square(gradient) - square)
+        spread = np.sqrt(square / (1 - beta2 ** float(updates))) + 1e-8
         self._flat *= 1 - optimizer.learning_rate * optimizer.weight_decay
-        self._flat -= optimizer.learning_rate / (1 - 0.9 ** float(updates)) * mean / spread
+        self._flat -= optimizer.learning_rate / (1 - beta1 ** float(updates)) * mean / spread
 
 
 def _copy(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -78,7 +78,7 @@ class MlxRuntime(ArrayLearner):
     def accumulate(self, batch: Batch, objective: Objective, heartbeat: Heartbeat = ignore) -> list[np.ndarray]:
         if self.adapter is None:
             raise RuntimeError("no adapter is set")
-        boost = max(batch.trained_tokens, 1)  # in a float16 model, the slopes of a mean would underflow
+        boost = batch.divisor  # in a float16 model, the slopes of a mean would underflow
 
         def weigh(index: int, logprobs: np.ndarray) -> np.ndarray:
             return boost * token_weights(objective, batch, index, logprobs)
