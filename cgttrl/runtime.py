@@ -112,6 +112,34 @@ class Embedder(Protocol):
         """(texts, width), float32: the last layer's normed state at each text's last token, without any adapter."""
 
 
+@dataclass(frozen=True)
+class Order:
+    """The arguments of one call of a tenant's `sample`."""
+
+    tenant: Runtime
+    prompts: Sequence[Prompt]
+    sampling: Sampling
+    on_tokens: OnTokens = ignore
+
+
+@runtime_checkable
+class Host(Protocol):
+    """The ability to serve several clients from one copy of the weights. All calls come from one thread."""
+
+    def tenant(self) -> Runtime:
+        """Another runtime on these weights, with its own adapter, gradients and optimiser. Dropping it frees them."""
+
+    def sample_together(
+        self,
+        take: Callable[[], Sequence[Order]],
+        deliver: Callable[[Order, list[list[Completion]] | BaseException], None],
+    ) -> None:
+        """Ask `take` for new orders between decoding steps, deliver each once it is done, and return when none is left.
+
+        An `on_tokens` that raises abandons its own order, and what it raised is delivered.
+        """
+
+
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
     """Where and how precisely a runtime computes. "auto" takes the fastest that the machine has."""

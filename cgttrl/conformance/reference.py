@@ -14,7 +14,7 @@ import transformers
 from cgttrl.adapter import Adapter
 from cgttrl.conformance.tiny import active_adapter, random_tokens
 from cgttrl.objective import Batch, Objective, Rollout, Tokens
-from cgttrl.runtime import Hardware, Optimizer, Prompt, Runtime, Sampling
+from cgttrl.runtime import Embedder, Hardware, Optimizer, Prompt, Runtime, Sampling
 from cgttrl.runtimes import find_provider
 
 TEMPERATURE = 0.7
@@ -50,6 +50,11 @@ class Stock:
     def logprobs(self, prompt: Tokens, tokens: Tokens, temperature: float) -> torch.Tensor:
         logits = self.model(torch.tensor([[*prompt, *tokens]])).logits[0, len(prompt) - 1 : -1]
         return (logits / temperature).log_softmax(-1)[range(len(tokens)), tokens]
+
+    @torch.no_grad()
+    def embedding(self, text: Tokens) -> np.ndarray:
+        with self.model.disable_adapter():
+            return self.model(torch.tensor([text]), output_hidden_states=True).hidden_states[-1][0, -1].numpy()
 
     def gradient(self, batch: Batch, temperature: float) -> np.ndarray:
         """Of the policy-gradient loss, flat, in the order of the tensors' names."""
@@ -94,6 +99,14 @@ class Comparison:
         assert abs(np.concatenate(trained) - wanted).mean() < self.engine.logprob_error
         error = relative_error(take_gradient(self.runtime), self.stock.gradient(batch, TEMPERATURE))
         assert error < self.engine.gradient_error
+
+    def check_embedder(self, lengths: Sequence[int]) -> None:
+        assert isinstance(self.runtime, Embedder)
+        texts = [random_tokens(length, seed) for seed, length in enumerate(lengths)]
+        vectors = self.runtime.embed(texts)
+        assert vectors.dtype == np.float32 and self.runtime.embed([]).shape == (0, vectors.shape[1])
+        for text, vector in zip(texts, vectors, strict=True):
+            assert relative_error(vector, self.stock.embedding(text)) < self.engine.gradient_error
 
     def check_sampler(self, prompts: Sequence[Prompt], group_size: int, max_tokens: int, end_ids: Tokens) -> None:
         sampling = Sampling(

@@ -11,11 +11,11 @@ import pytest
 import torch
 
 from cgttrl.adapter import Adapter
-from cgttrl.conformance.reference import Comparison, Engine, batch_of, take_gradient
+from cgttrl.conformance.reference import Comparison, Engine, batch_of, relative_error, take_gradient
 from cgttrl.conformance.tiny import FAST, active_adapter, random_tokens, tiny_model
 from cgttrl.errors import Cancelled, InputError
 from cgttrl.objective import Batch, Objective, Rollout, group_advantages
-from cgttrl.runtime import Completion, Optimizer, Prompt, Runtime, Sampling
+from cgttrl.runtime import Completion, Embedder, Optimizer, Prompt, Runtime, Sampling
 
 PROMPT = random_tokens(12)
 EIGHT = Sampling(group_size=8, max_tokens=8, temperature=1.0, end_ids=frozenset())
@@ -138,6 +138,23 @@ class Suite:
             runtime.accumulate(BATCH, Objective())
         assert runtime.step(Optimizer(learning_rate=0.0)) == pytest.approx(2 * once, rel=1e-3)
         assert not take_gradient(runtime).any()
+
+    def test_the_parts_of_an_update_add_up_to_the_gradient_of_the_whole(self, engine: Engine, runtime: Runtime) -> None:
+        runtime.set_adapter(active_adapter(runtime.layer_shapes))
+        whole = batch_of(12, [9, 2, 5])
+        runtime.accumulate(whole, Objective())
+        wanted = take_gradient(runtime)
+        for part in (whole.rollouts[:1], whole.rollouts[1:]):
+            runtime.accumulate(Batch(whole.prompt, part, update_tokens=whole.trained_tokens), Objective())
+        assert relative_error(take_gradient(runtime), wanted) < engine.gradient_error
+
+    def test_embeddings_are_those_of_the_stock_model_without_its_adapter(self, engine: Engine) -> None:
+        comparison = Comparison(engine, tiny_model())
+        if not isinstance(comparison.runtime, Embedder):
+            pytest.skip("this runtime does not embed")
+        adapted = _scores(comparison.runtime)
+        comparison.check_embedder([7, 1, 200, 65, 7])
+        np.testing.assert_array_equal(_scores(comparison.runtime), adapted)
 
     def test_updates_are_those_of_torchs_adamw_and_resume_from_their_state(self, runtime: Runtime) -> None:
         def flat(adapter: Adapter) -> torch.Tensor:

@@ -6,8 +6,20 @@ from functools import cached_property
 import numpy as np
 
 from cgttrl.adapter import Adapter
+from cgttrl.errors import InputError
 from cgttrl.objective import Batch, Objective, Tokens
-from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Prompt, Runtime, Sampler, Sampling, ignore
+from cgttrl.runtime import (
+    Completion,
+    Embedder,
+    Heartbeat,
+    OnTokens,
+    Optimizer,
+    Prompt,
+    Runtime,
+    Sampler,
+    Sampling,
+    ignore,
+)
 
 
 class Paired:
@@ -53,6 +65,11 @@ class Paired:
         self, prompt: Tokens, completions: Sequence[Tokens], temperature: float, *, adapted: bool = True
     ) -> list[np.ndarray]:
         return self.learner.logprobs(prompt, completions, temperature, adapted=adapted)
+
+    def embed(self, texts: Sequence[Tokens], heartbeat: Heartbeat = ignore) -> np.ndarray:
+        if not isinstance(self.learner, Embedder):
+            raise InputError(f"This runtime ({self.description}) cannot embed texts. Use the torch runtime.")
+        return self.learner.embed(texts, heartbeat)
 
     def accumulate(self, batch: Batch, objective: Objective, heartbeat: Heartbeat = ignore) -> list[np.ndarray]:
         return self.learner.accumulate(batch, objective, heartbeat)

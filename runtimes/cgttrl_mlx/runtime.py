@@ -10,6 +10,7 @@ from mlx_lm.models.cache import BatchKVCache
 from mlx_lm.utils import maybe_set_recommended_wired_limit
 
 from cgttrl.adapter import Adapter
+from cgttrl.engine.embedding import embed_in_batches, padded
 from cgttrl.engine.learner import ArrayLearner
 from cgttrl.engine.sampling import Capacity, sample
 from cgttrl.objective import Batch, Objective, Tokens, token_weights
@@ -74,6 +75,16 @@ class MlxRuntime(ArrayLearner):
         self.network.switch_adapter(on=adapted and self._adapter_acts)
         with self._working():
             return score_group(self.network, prompt, completions, temperature, None, ignore, self.tokens_at_once)[0]
+
+    def embed(self, texts: Sequence[Tokens], heartbeat: Heartbeat = ignore) -> np.ndarray:
+        def last_states(batch: Sequence[Tokens]) -> np.ndarray:
+            states = self.network.model.model(mx.array(padded(batch)))
+            last = mx.array([len(text) - 1 for text in batch])
+            return np.array(states[mx.arange(len(batch)), last].astype(mx.float32))
+
+        self.network.switch_adapter(on=False)
+        with self._working():
+            return embed_in_batches(last_states, texts, PREFILL_TOKENS, heartbeat)
 
     def accumulate(self, batch: Batch, objective: Objective, heartbeat: Heartbeat = ignore) -> list[np.ndarray]:
         if self.adapter is None:

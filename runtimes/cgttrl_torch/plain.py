@@ -14,6 +14,7 @@ from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from cgttrl.adapter import Adapter
+from cgttrl.engine.embedding import embed_in_batches, padded
 from cgttrl.objective import Batch, Objective, Tokens, token_weights
 from cgttrl.runtime import Completion, Heartbeat, OnTokens, Prompt, Sampling, ignore
 from cgttrl_torch.hardware import dtype_name
@@ -23,6 +24,7 @@ from cgttrl_torch.stock import load_model, quietly
 
 _SCORED_TOGETHER = 64  # rows of float32 logits
 _SAMPLED_TOGETHER = 16
+_EMBEDDED_TOGETHER = 1024  # tokens
 
 
 class PlainRuntime(TorchLearner):
@@ -121,6 +123,16 @@ class PlainRuntime(TorchLearner):
             logits.backward(slopes)
             del logits, slopes
         return scores
+
+    @torch.no_grad()
+    def embed(self, texts: Sequence[Tokens], heartbeat: Heartbeat = ignore) -> np.ndarray:
+        def last_states(batch: Sequence[Tokens]) -> np.ndarray:
+            with quietly():
+                states = self._model.base_model(torch.from_numpy(padded(batch)).to(self.device), use_cache=False)[0]
+            return states[range(len(batch)), [len(text) - 1 for text in batch]].float().cpu().numpy()
+
+        with self._peft.disable_adapter() if self._peft else nullcontext():
+            return embed_in_batches(last_states, texts, _EMBEDDED_TOGETHER, heartbeat)
 
     def _logits(self, prompt: Tokens, tokens: Tokens) -> Tensor:
         """(1, rows, vocabulary), ending with the rows that predict `tokens`."""

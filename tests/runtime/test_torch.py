@@ -89,6 +89,7 @@ def test_any_number_of_threads(threads, tiny_model, request):
 def test_other_architectures_take_the_plain_path(architecture, tiny_model):
     comparison = Comparison(Engine.named("torch", "float32"), tiny_model(architecture))
     assert "plain path" in comparison.runtime.description
+    comparison.check_embedder([20, 3, 9])
     comparison.check_learner(batch_of(20, [7, 12]))
     comparison.check_sampler([Prompt(random_tokens(20))], 2, 9, end_ids=[2])
 

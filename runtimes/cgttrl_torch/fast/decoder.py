@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate, chain
 
 import torch
 import torch.nn.functional as F
@@ -71,7 +72,9 @@ class Decoder:
 
     def __call__(self, tokens: Tokens, positions: Sequence[int], attend: Attend, *, lean: bool = False) -> Tensor:
         """Final states, (n, width). If `lean`, a backward pass repeats the widest product, and so keeps under half."""
-        hidden = self.through_attention(tokens, positions, attend, lean=lean)
+        return self.finish(self.through_attention(tokens, positions, attend, lean=lean), lean=lean)
+
+    def finish(self, hidden: Tensor, *, lean: bool = False) -> Tensor:
         return self.backend.normalize(self.layers[-1].mlp(hidden, lean=lean)) * self._final_gain
 
     def through_attention(
@@ -88,6 +91,15 @@ class Decoder:
         for layer in self.layers[:-1]:
             hidden = layer.mlp(layer.attention(hidden, cos, sin, attend), lean=lean)
         return self.layers[-1].attention(hidden, cos, sin, attend)
+
+    def last_states(self, texts: Sequence[Tokens]) -> Tensor:
+        """(texts, width). The texts run end to end, and only the last token of each goes all the way."""
+        lengths = [len(text) for text in texts]
+        attention = self.backend.packed_attention(0, lengths)
+        hidden = self.through_attention(
+            [*chain(*texts)], [*chain(*map(range, lengths))], lambda _, queries, kv: attention(queries, kv)
+        )
+        return self.finish(hidden[[end - 1 for end in accumulate(lengths)]])
 
     def logits(self, states: Tensor) -> Tensor:
         return self.head.apply(states, None, None, torch.float32)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from cgttrl.adapter import Adapter
+from cgttrl.engine.embedding import embed_in_batches
 from cgttrl.engine.sampling import Capacity, sample
 from cgttrl.engine.weights import Weights
 from cgttrl.objective import Batch, Objective, Tokens, token_weights
@@ -59,6 +60,17 @@ class FastRuntime(TorchLearner):
             raise RuntimeError("no adapter is set")
         completions, weigh = [rollout.tokens for rollout in batch.rollouts], partial(token_weights, objective, batch)
         return score_group(self.decoder, batch.prompt, completions, objective.temperature, weigh, heartbeat)
+
+    @torch.no_grad()
+    def embed(self, texts: Sequence[Tokens], heartbeat: Heartbeat = ignore) -> np.ndarray:
+        def last_states(batch: Sequence[Tokens]) -> np.ndarray:
+            return self.decoder.last_states(batch).float().cpu().numpy()
+
+        self._attach(None)
+        try:
+            return embed_in_batches(last_states, texts, self.decoder.backend.tokens_at_once, heartbeat)
+        finally:
+            self._attach(self._adapter)
 
     def step(self, optimizer: Optimizer) -> float:
         norm = super().step(optimizer)
