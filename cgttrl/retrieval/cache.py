@@ -23,18 +23,18 @@ def open_pool(source: Source = "starter", columns: Columns = USUAL_COLUMNS) -> P
         examples = read_examples(source, columns)
         return _cached(fingerprint(examples), lambda: examples)
 
-    key = _files_key(files, columns)  # hashing a file is far quicker than parsing it
+    key = files_key(files, columns)  # hashing a file is far quicker than parsing it
 
     def read_unchanged() -> list[Example]:
         examples = read_examples(source, columns)
-        if _files_key(files, columns) != key:
+        if files_key(files, columns) != key:
             raise InputError(f"{files[0]} changed while it was being read. Try again once it is written.")
         return examples
 
     return _cached(key, read_unchanged)
 
 
-def _files_key(files: Sequence[Path], columns: Columns) -> str:
+def files_key(files: Sequence[Path], columns: Columns) -> str:
     digest = hashlib.sha256(repr((_READER_VERSION, columns, [path.suffixes for path in files])).encode())
     for path in files:
         try:

@@ -5,13 +5,15 @@ Where it is in doubt the test says yes. Losing an example costs little; showing 
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache
 from heapq import nlargest
 from itertools import chain
+
+import numpy as np
 
 from cgttrl.retrieval.terms import UNSPACED, combining_marks, normalize
 
@@ -74,6 +76,39 @@ def near_copy_finder(questions: Iterable[str]) -> Callable[[str], bool]:
         return any(is_near_copy(wording, other) for _, other in closest)
 
     return is_copy
+
+
+class NearCopies:
+    """Finds a text's near copies among many questions. Counting shared units and numbers rules out nearly all."""
+
+    def __init__(self, questions: Iterable[str]) -> None:
+        self._wordings = [Wording.of(question) for question in questions]
+        holders = defaultdict(list)
+        for position, wording in enumerate(self._wordings):
+            for occurrence in _occurrences(wording.units):
+                holders[occurrence].append(position)
+        self._holders = {occurrence: np.array(positions) for occurrence, positions in holders.items()}
+        self._lengths = np.array([len(wording.units) for wording in self._wordings])
+        self._numbers = np.array([len(_numbers(wording.units)) for wording in self._wordings])
+
+    def of(self, text: str) -> Iterator[int]:
+        """The positions of the questions that the text is a near copy of."""
+        wording = Wording.of(text)
+        units = wording.units
+        numbers = _numbers(units)
+        shared, shared_numbers = self._shared(units), self._shared(numbers)
+        may_hold = (shared_numbers == self._numbers) & (shared >= _SHARE_WITH_NUMBERS * self._lengths)
+        may_be_held = (shared_numbers == len(numbers)) & (shared >= _SHARE_WITH_NUMBERS * len(units))
+        suspects = np.flatnonzero(may_hold | may_be_held).tolist()
+        return (position for position in suspects if is_near_copy(wording, self._wordings[position]))
+
+    def _shared(self, units: Iterable[str]) -> np.ndarray:
+        holders = [self._holders[occurrence] for occurrence in _occurrences(units) if occurrence in self._holders]
+        return np.bincount(np.concatenate([np.zeros(0, int), *holders]), minlength=len(self._wordings))
+
+
+def _occurrences(units: Iterable[str]) -> list[tuple[str, int]]:
+    return [(unit, nth) for unit, count in Counter(units).items() for nth in range(count)]
 
 
 def _holds(whole: Wording, part: Units) -> bool:

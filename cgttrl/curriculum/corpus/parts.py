@@ -1,0 +1,93 @@
+"""One source's tasks: a list in memory, or an Arrow file in the cache that is mapped and never read whole."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+from filelock import FileLock
+
+from cgttrl.curriculum.task import Task
+from cgttrl.storage import cache_folder, json_lines
+
+FORMAT_VERSION = 1  # raise it when the file changes, or the same source would be read as other tasks
+SCHEMA = pa.schema([(field.name, pa.large_string()) for field in fields(Task)])
+_BATCH = 64  # few, as one task's tests can take megabytes
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    fingerprint: str  # a hash of the tasks, in order
+    _table: pa.Table
+
+    @classmethod
+    def of(cls, tasks: Iterable[Task]) -> "Part":
+        marked = list(_marked_batches(tasks))
+        return cls(marked[-1][1], pa.Table.from_batches(batch for batch, _ in marked))
+
+    def __len__(self) -> int:
+        return self._table.num_rows
+
+    def __getitem__(self, position: int) -> Task:
+        return Task(**self._table.slice(range(len(self))[position], 1).to_pylist()[0])
+
+    def __iter__(self) -> Iterator[Task]:
+        return self.without()
+
+    def without(self, *names: str) -> Iterator[Task]:
+        """The tasks with these fields left empty, and so unread."""
+        for batch in self._table.drop_columns(list(names)).to_batches():
+            yield from (Task(**cells) for cells in batch.to_pylist())
+
+
+def cached_part(key: str, read: Callable[[], Iterable[Task]]) -> Part:
+    path = cache_folder() / "corpora" / f"{key}.v{FORMAT_VERSION}.arrow"
+    with suppress(OSError, pa.ArrowException):
+        return _load(path)
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with FileLock(path.with_suffix(".lock"), mode=0o600):
+        with suppress(OSError, pa.ArrowException):  # another process may have written it while we waited
+            return _load(path)
+        with replacing(path) as file, pa.ipc.new_file(file, SCHEMA) as writer:
+            for batch, fingerprint in _marked_batches(read()):
+                writer.write_batch(batch, custom_metadata={"fingerprint": fingerprint})
+        return _load(path)
+
+
+def _load(path: Path) -> Part:
+    reader = pa.ipc.open_file(pa.memory_map(str(path)))
+    last = reader.get_batch_with_custom_metadata(reader.num_record_batches - 1)
+    return Part(last.custom_metadata["fingerprint"].decode(), reader.read_all())
+
+
+def batches(tasks: Iterable[Task]) -> Iterator[Sequence[dict[str, str]]]:
+    rows = map(vars, tasks)
+    while batch := list(islice(rows, _BATCH)):
+        yield batch
+
+
+def _marked_batches(tasks: Iterable[Task]) -> Iterator[tuple[pa.RecordBatch, str]]:
+    """Each batch, with a hash of all the tasks up to its end."""
+    digest = hashlib.sha256()
+    for rows in batches(tasks):
+        digest.update(json_lines(rows))
+        yield pa.RecordBatch.from_pylist(rows, SCHEMA), digest.hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """As `storage.write_atomically`, for more than fits in memory."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

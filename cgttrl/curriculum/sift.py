@@ -1,0 +1,156 @@
+"""SIFT (arXiv 2410.08020): each pick is the item that most lowers the targets' summed variance.
+
+With S the posterior covariance and T the targets, item x gains |T S x|^2 / (x' S x + regulariser). Reading every item
+for every pick is bound by memory. So a round guesses many picks from a shortlist, in float64, checks the guesses
+against all items in one float32 matrix product, and keeps them up to the first that an outsider might beat.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from cgttrl.errors import InputError
+
+Vectors = Any  # (rows, width): a NumPy array, or SciPy's CSR array
+
+_SHORTLIST = 2048
+_MOST_GUESSES = 64
+_TARGETS_AT_ONCE = 64
+_MARGIN = 1e-3  # an outsider this close to a guess casts doubt on it; far more than float32 loses
+_TIE = 1e-10  # gains this close are equal, and the first item wins
+_REFRESH = 16  # estimates are made anew when gains have shrunk this much, as their errors have not
+
+
+@dataclass(frozen=True)
+class _Pick:
+    """S loses the outer product of `direction`, v, with itself."""
+
+    item: int
+    gain: float  # |T v|^2
+    direction: np.ndarray
+    pull: np.ndarray  # S T'T v, with S as it was before
+
+
+class _Posterior:
+    """S = I - V'V. Only V is held, which is far smaller where the vectors are wide."""
+
+    def __init__(self, targets: Vectors, capacity: int) -> None:
+        self.targets = targets
+        self.picks = 0
+        self._directions = np.empty((capacity, targets.shape[1]))
+
+    @property
+    def directions(self) -> np.ndarray:
+        return self._directions[: self.picks]
+
+    def times(self, rows: np.ndarray) -> np.ndarray:
+        return rows - (rows @ self.directions.T) @ self.directions
+
+    def add(self, direction: np.ndarray) -> None:
+        self._directions[self.picks] = direction
+        self.picks += 1
+
+    def relevance(self, items: Vectors) -> np.ndarray:
+        """|T S x|^2 of each item, at the items' precision."""
+        total = np.zeros(items.shape[0])
+        for start in range(0, self.targets.shape[0], _TARGETS_AT_ONCE):
+            unexplained = self.times(dense(self.targets[start : start + _TARGETS_AT_ONCE]))
+            total += _squared_lengths(items @ unexplained.T.astype(items.dtype))
+        return total
+
+
+@dataclass
+class _Gains:
+    """The numerator and denominator of many items' gains."""
+
+    relevance: np.ndarray
+    spread: np.ndarray
+
+    def values(self) -> np.ndarray:
+        return self.relevance / self.spread
+
+    def follow(self, pick: _Pick, along_direction: np.ndarray, along_pull: np.ndarray) -> None:
+        along = along_direction.astype(float)
+        self.relevance += along * (pick.gain * along - 2 * along_pull)
+        self.spread -= along * along
+
+
+def sift(vectors: Vectors, targets: Vectors, count: int, regulariser: float = 0.1, among: Any = None) -> Iterator[int]:
+    """Yield `count` rows of `vectors`, or of those that the mask `among` leaves. A row may come up again."""
+    if not 0 < regulariser < np.inf:
+        raise InputError(f"The regulariser is {regulariser}; it must be a number above 0.")
+    posterior = _Posterior(_fewest_rows(targets.astype(float)), count)
+    rows = np.arange(vectors.shape[0]) if among is None else np.flatnonzero(among)
+    if len(rows) <= _SHORTLIST:
+        yield from (pick.item for pick in islice(_greedy(vectors, rows, posterior, regulariser), count))
+        return
+
+    estimates = _Gains(posterior.relevance(vectors)[rows], _squared_lengths(vectors)[rows] + regulariser)
+    refreshed_at, guesses = estimates.values().max(), 2
+    while posterior.picks < count:
+        if estimates.values().max() * _REFRESH < refreshed_at:
+            estimates.relevance = posterior.relevance(vectors)[rows]
+            refreshed_at = estimates.values().max()
+        shortlist = _highest(estimates.values(), _SHORTLIST)
+        before = posterior.picks
+        picks = list(islice(_greedy(vectors, rows[shortlist], posterior, regulariser), min(guesses, count - before)))
+        kept = _check(picks, vectors, rows, shortlist, estimates)
+        posterior.picks = before + kept
+        guesses = min(2 * kept, _MOST_GUESSES)
+        yield from (pick.item for pick in picks[:kept])
+
+
+def _greedy(vectors: Vectors, rows: np.ndarray, posterior: _Posterior, regulariser: float) -> Iterator[_Pick]:
+    """SIFT itself, on a few rows. Each pick is in the posterior by the time it is yielded."""
+    items = vectors[rows].astype(float)
+    spread = _squared_lengths(items) - _squared_lengths(items @ posterior.directions.T) + regulariser
+    gains, refreshed_at = _Gains(posterior.relevance(items), spread), 0.0
+    while True:
+        if gains.values().max() * _REFRESH**2 < refreshed_at:
+            gains.relevance, refreshed_at = posterior.relevance(items), 0.0
+        values = gains.values()
+        refreshed_at = max(refreshed_at, values.max())
+        best = int(np.argmax(values >= values.max() * (1 - _TIE)))
+        direction = posterior.times(dense(items[best : best + 1])[0]) / np.sqrt(gains.spread[best])
+        explained = posterior.targets @ direction
+        pick = _Pick(int(rows[best]), explained @ explained, direction, posterior.times(explained @ posterior.targets))
+        posterior.add(direction)
+        gains.follow(pick, items @ pick.direction, items @ pick.pull)
+        yield pick
+
+
+def _check(picks: list[_Pick], vectors: Vectors, rows: np.ndarray, shortlist: np.ndarray, estimates: _Gains) -> int:
+    """Bring the estimates up to the first pick in doubt, and return how many came before it."""
+    probes = np.array([probe for pick in picks for probe in (pick.direction, pick.pull)], vectors.dtype)
+    along = (probes @ vectors.T).reshape(len(picks), 2, -1)
+    for kept, pick in enumerate(picks):
+        outsiders = estimates.values()
+        outsiders[shortlist] = -np.inf
+        if kept and outsiders.max() > pick.gain * (1 - _MARGIN):  # the shortlist was drawn up for the first
+            return kept
+        estimates.follow(pick, along[kept, 0][rows], along[kept, 1][rows])
+    return len(picks)
+
+
+def _highest(values: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the highest values, in order of position. Ties go to the first."""
+    cutoff = np.partition(values, -count)[-count]
+    above = np.flatnonzero(values > cutoff)
+    return np.union1d(above, np.flatnonzero(values == cutoff)[: count - len(above)])
+
+
+def _fewest_rows(targets: Vectors) -> Vectors:
+    """Gains depend on T'T alone, so no more targets are needed than there are dimensions."""
+    return np.linalg.qr(dense(targets), mode="r") if targets.shape[0] > targets.shape[1] else targets
+
+
+def _squared_lengths(rows: Vectors) -> np.ndarray:
+    lengths = np.einsum("ij,ij->i", rows, rows) if isinstance(rows, np.ndarray) else rows.power(2).sum(axis=1)
+    return lengths.astype(float)
+
+
+def dense(rows: Vectors) -> np.ndarray:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
