@@ -1,0 +1,126 @@
+"""What runs in each Ray actor: one copy of the model, on one device."""
+
+import os
+import socket
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import ray
+
+from cgttrl.adapter import Adapter, LayerShapes
+from cgttrl.errors import Cancelled, InputError
+from cgttrl.objective import Batch, Objective, Tokens
+from cgttrl.runtime import Completion, Hardware, Optimizer, Prompt, Sampling
+
+Progress = tuple[Sequence[int], int]  # what `OnTokens` is told
+
+
+class State(NamedTuple):
+    adapter: Adapter | None
+    optimizer: Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A worker's place among the others."""
+
+    rank: int
+    workers: int
+    meeting_point: str  # torch.distributed's `init_method`
+    threads: int
+
+
+class Worker:
+    """Calls come one at a time through `run`, each with a higher ticket. Another thread answers while one computes."""
+
+    def __init__(self) -> None:
+        self._ticket = self._abandoned = 0
+        self._progress: dict[int, list[Progress]] = {}
+
+    def run(self, ticket: int, method: str, *arguments: Any) -> tuple[Any, list[Progress]]:
+        self._ticket, self._progress = ticket, {ticket: []}
+        return getattr(self, method)(*arguments), self._progress[ticket]
+
+    @ray.method(concurrency_group="aside")
+    def progress(self, ticket: int, since: int) -> list[Progress]:
+        return self._progress.get(ticket, [])[since:]
+
+    @ray.method(concurrency_group="aside")
+    def abandon(self, ticket: int) -> None:
+        self._abandoned = ticket
+
+    @ray.method(concurrency_group="aside")
+    def node(self) -> str:
+        return ray.get_runtime_context().get_node_id()
+
+    def meeting_point(self, one_machine: bool) -> str:
+        if one_machine:  # torch's TCP store would listen on every interface
+            return Path(ray.get_runtime_context().get_temp_dir(), f"cgttrl-{uuid.uuid4().hex}").as_uri()
+        with socket.create_server((ray.util.get_node_ip_address(), 0)) as free:
+            return "tcp://{}:{}".format(*free.getsockname())
+
+    def load(self, folder: Path, hardware: Hardware, seat: Seat) -> tuple[str, LayerShapes]:
+        if not folder.is_dir():
+            raise InputError(f"{socket.gethostname()} has no {folder}. Put the model at that path on every machine.")
+        os.environ["OMP_NUM_THREADS"] = str(seat.threads)
+        if seat.meeting_point.startswith("file:"):
+            os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = _interface_of("127.0.0.1")
+        elif "GLOO_SOCKET_IFNAME" not in os.environ:  # gloo would go by the host's name, which often means loopback
+            os.environ["GLOO_SOCKET_IFNAME"] = _interface_of(ray.util.get_node_ip_address())
+        import torch
+
+        import cgttrl_torch
+
+        torch.set_num_threads(seat.threads)
+        backend = "nccl" if hardware.device == "cuda" else "gloo"
+        torch.distributed.init_process_group(backend, seat.meeting_point, world_size=seat.workers, rank=seat.rank)
+        self._runtime: Any = cgttrl_torch.load(folder, hardware)
+        return self._runtime.description, self._runtime.layer_shapes
+
+    def set_state(self, state: State) -> None:
+        self._runtime.set_adapter(state.adapter)
+        self._runtime.set_optimizer_state(state.optimizer)
+
+    def set_optimizer_state(self, state: State) -> None:
+        self._runtime.set_optimizer_state(state.optimizer)
+
+    def get_state(self) -> State:
+        return State(self._runtime.get_adapter(), self._runtime.get_optimizer_state())
+
+    def sample(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[Completion]]:
+        return self._runtime.sample(prompts, sampling, self._on_tokens) if prompts else []
+
+    def embed(self, texts: Sequence[Tokens]) -> np.ndarray:
+        return self._runtime.embed(texts, self._heartbeat)
+
+    def logprobs(
+        self, completions: Sequence[Tokens], prompt: Tokens, temperature: float, adapted: bool
+    ) -> list[np.ndarray]:
+        return self._runtime.logprobs(prompt, completions, temperature, adapted=adapted) if completions else []
+
+    def accumulate(self, batch: Batch, objective: Objective) -> list[np.ndarray]:
+        return self._runtime.accumulate(batch, objective, self._heartbeat) if batch.rollouts else []
+
+    def step(self, optimizer: Optimizer) -> float:
+        """Every worker gets the same sum, and so makes the same update. One that trained nothing adds zeros."""
+        import torch
+
+        torch.distributed.all_reduce(self._runtime._flat_gradient)
+        return self._runtime.step(optimizer)
+
+    def _heartbeat(self) -> None:
+        if self._abandoned >= self._ticket:
+            raise Cancelled
+
+    def _on_tokens(self, newest: Sequence[int], ended: int) -> None:
+        self._progress[self._ticket].append((newest, ended))
+        self._heartbeat()
+
+
+def _interface_of(ip: str) -> str:
+    return next(name for name, bound in psutil.net_if_addrs().items() if any(each.address == ip for each in bound))
