@@ -1,0 +1,92 @@
+"""Test programs, which run in one sandbox and call the candidate in another.
+
+The candidate supplies only the names that the tests leave open. It cannot supply `abs`, `math` or a helper of the
+set-up, since with those it could make any assertion true.
+"""
+
+import ast
+import builtins
+import sys
+import time
+from dataclasses import dataclass
+
+from cgttrl.curriculum.code_cases import Tests, parse
+from cgttrl.sandbox import Limits
+from cgttrl.sandbox.box import Box
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    preamble: str  # all that the candidate sees of the tests: the context's imports and definitions
+    setup: str
+    names: list[str]  # the candidate's
+
+
+def plan(tests: Tests) -> Plan:
+    context = parse(tests.context, "`context`")
+    programs = [parse(program, f"test {number}") for number, program in enumerate(tests.inputs, 1)]
+    nodes = [node for tree in (context, *programs) for node in ast.walk(tree)]
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    unbound = used - {_bound_name(node) for node in nodes} - set(vars(builtins)) - {tests.fn_name}
+    owners = {node.value.id for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)}
+    modules = unbound & owners & sys.stdlib_module_names  # some tests count on the solution's `import math`
+    starred = any(isinstance(node, ast.alias) and node.name == "*" for node in nodes)
+    if tests.fn_name and tests.fn_name not in used:
+        raise ValueError(f"the tests never use {tests.fn_name}, which is their `fn_name`")
+    if tests.fn_name:
+        names = {tests.fn_name} | (set() if starred else unbound - modules)
+    else:
+        stubs = {node.name for node in context.body if isinstance(node, ast.FunctionDef) and _is_stub(node)}
+        names = (stubs & used) | (unbound - modules) or _first_called(programs[0]) & set(vars(builtins))
+    if not names or (starred and not tests.fn_name):
+        raise ValueError("the tests do not show which function they test; give its name as `fn_name`")
+    shared = [node for node in context.body if isinstance(node, ast.Import | ast.ImportFrom | Definition)]
+    return Plan(
+        preamble="\n".join(ast.unparse(node) for node in shared if _bound_name(node) not in names),
+        setup=tests.context + "".join(f"\nimport {module}" for module in sorted(modules)),
+        names=sorted(names),
+    )
+
+
+def holds(code: str, preamble: str, plan: Plan, programs: list[str], limits: Limits) -> bool:
+    """Carry each request of the tests to the candidate, and its reply back. Only the tests' side can say True."""
+    with Box(limits) as candidate, Box(limits) as checker:
+        candidate.wait_until_started()
+        checker.wait_until_started()
+        deadline = time.monotonic() + limits.seconds
+        if candidate.ask("load", code, preamble, {}, seconds=limits.seconds).status != "ok":
+            return False
+        said = checker.ask("check", [plan.setup, *programs], plan.names, seconds=deadline - time.monotonic()).value
+        while isinstance(said, bytes):
+            reply = candidate.ask("operate", said, seconds=deadline - time.monotonic()).value
+            if not isinstance(reply, bytes):
+                return False
+            said = checker.ask("reply", reply, seconds=deadline - time.monotonic()).value
+        return said is True
+
+
+def _bound_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
+            return name
+        case ast.alias():
+            return node.asname or node.name.partition(".")[0]
+    return getattr(node, "name", None)  # definitions, `except ... as` and patterns
+
+
+def _is_stub(function: ast.FunctionDef) -> bool:
+    return all(
+        isinstance(node, ast.Pass | ast.Import | ast.ImportFrom)
+        or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+        for node in function.body
+    )
+
+
+def _first_called(program: ast.Module) -> set[str]:
+    """For a task whose function has a built-in's name, as in `assert sum(10, 15) == 6`."""
+    match program.body:
+        case [ast.Assert(ast.Compare(ast.Call(ast.Name(name)))), *_]:
+            return {name}
+    return set()

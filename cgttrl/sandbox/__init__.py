@@ -1,0 +1,6 @@
+"""The one sandbox for code that a model or a corpus wrote. Everything here may be called from any thread."""
+
+from cgttrl.sandbox.calls import Session, call, check_available, run
+from cgttrl.sandbox.limits import Limits, Outcome
+
+__all__ = ["Limits", "Outcome", "Session", "call", "check_available", "run"]

@@ -1,0 +1,197 @@
+"""Requests to one sandbox's guest. Whatever comes back is bounded in size and time, and read as plain data."""
+
+import marshal
+import os
+import select
+import socket
+import sys
+import time
+import weakref
+from contextlib import ExitStack, suppress
+from functools import cache
+from importlib.util import find_spec
+from typing import Any, Self
+
+from cgttrl.errors import InputError
+from cgttrl.sandbox import view
+from cgttrl.sandbox.guest import OK
+from cgttrl.sandbox.jail import REMEDY, Jail, find_bubblewrap, stand_in_user
+from cgttrl.sandbox.limits import Limits, Outcome, Status
+from cgttrl.sandbox.wire import SIZE, decode, encode, refuse
+
+START_SECONDS = 60.0
+CHUNK = 2**18
+# The guest arrives compiled over its channel, so the sandbox needs no sight of this package.
+BOOT = """
+import marshal, posix, sys
+channel = open(posix.dup(0), "rb")
+posix.dup2(posix.open("/dev/null", 0), 0)
+modules, settings = marshal.loads(channel.read(int.from_bytes(channel.read(8), "little")))
+for name, code in modules:
+    sys.modules[name] = type(sys)(name)
+    exec(code, vars(sys.modules[name]))
+sys.modules[name].main(channel, *settings)
+"""
+
+
+class Stopped(Exception):
+    """The guest gave no reply. The arguments are the status and the reason."""
+
+
+class Box:
+    """Starts at once, and is waited for at the first request, so that several can start side by side."""
+
+    def __init__(self, limits: Limits) -> None:
+        find_bubblewrap()
+        self._limits = limits
+        self._printed: dict[int, bytearray] = {}  # stdout and stderr, by descriptor
+        self._unsent = memoryview(b"")
+        with ExitStack() as ours, ExitStack() as theirs:
+            self._channel, channel = socket.socketpair()
+            ours.enter_context(self._channel).setblocking(False)
+            theirs.enter_context(channel)
+            stdout, stderr = (self._open_stream(ours, theirs) for _ in range(2))
+            # Not -I, which would ignore the fixed hash seed; the environment is ours anyway.
+            command = [sys.executable, "-S", "-P", "-B", "-X", "utf8", "-c", BOOT]
+            self._jail = Jail(command, limits, stdout, stderr, channel.fileno())
+            ours.callback(self._jail.stop)
+            self.close = weakref.finalize(self, ours.pop_all().close)
+        self._queue(marshal.dumps((_guest_modules(), (stand_in_user(), _rlimits(limits), view.packages()))))
+        self._send()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def ask(self, *request: Any, seconds: float) -> Outcome:
+        """Make one request of `guest.Guest`. Unless the guest itself replies, the sandbox is over."""
+        message = encode(list(request), refuse)
+        if not self.close.alive:
+            return Outcome("failed", "", "sandbox: it has already ended\n", 0.0)
+        try:
+            self.wait_until_started()
+            return self._ask(message, seconds)
+        except BaseException:  # an interrupt leaves a reply half read
+            self.close()
+            raise
+
+    def wait_until_started(self) -> None:
+        if self._jail.running:
+            return
+        try:
+            self._exchange(time.monotonic() + START_SECONDS, CHUNK, CHUNK)
+        except Stopped as stopped:
+            self._jail.stop()
+            reason = self._take_printed(CHUNK)[1].strip() or stopped.args[1]
+            raise InputError(f"the sandbox cannot start here ({reason}). {REMEDY}") from None
+        self._take_printed(CHUNK)
+        self._jail.running = True
+
+    def _ask(self, message: bytes, seconds: float) -> Outcome:
+        limits, start = self._limits, time.monotonic()
+        self._queue(message)
+        try:
+            reply = self._exchange(start + seconds, limits.output_bytes, limits.value_bytes)
+            seconds = time.monotonic() - start
+            if reply[-1:] != OK:
+                return Outcome("failed", *self._take_printed(limits.output_bytes), seconds)
+            del reply[-1]
+            try:
+                value = decode(reply)
+            except ValueError as error:
+                raise Stopped("failed", f"its value cannot be read: {error}") from None
+            return Outcome("ok", *self._take_printed(limits.output_bytes), seconds, value)
+        except Stopped as stopped:
+            seconds = time.monotonic() - start
+            self._jail.stop()
+            status: Status
+            status, reason = self._jail.breach or stopped.args
+            stdout, stderr = self._take_printed(limits.output_bytes)
+            self.close()
+            return Outcome(status, stdout, f"{stderr}\nsandbox: {reason}\n".lstrip("\n"), seconds)
+
+    def _exchange(self, deadline: float, most_output: int, most_value: int) -> bytearray:
+        """Send what is queued and read one reply, all the while reading what the guest prints."""
+        poller, reply, missing = select.poll(), bytearray(), SIZE.size
+        for source in (self._channel.fileno(), *self._printed):
+            poller.register(source, select.POLLIN)
+        size = None
+        while missing:
+            self._send()
+            poller.modify(self._channel, select.POLLIN | (select.POLLOUT if self._unsent else 0))
+            if (left := deadline - time.monotonic()) <= 0:
+                raise Stopped("timeout", "it ran out of time")
+            for source, event in poller.poll(min(left, 60) * 1000):
+                if source in self._printed:
+                    if not event & select.POLLIN:
+                        poller.unregister(source)
+                elif event != select.POLLOUT:
+                    reply += (chunk := self._receive(missing))
+                    missing -= len(chunk)
+            if size is None and not missing:
+                size = missing = SIZE.unpack(reply)[0]
+                reply.clear()
+                if size > most_value:
+                    raise Stopped("overflow", f"its value is over {most_value:,} bytes")
+            # The guest prints before it replies, so after a reply's last byte this gets everything.
+            if not self._read_printed(most_output):
+                raise Stopped("overflow", f"it printed over {most_output:,} bytes")
+        return reply
+
+    def _queue(self, message: bytes) -> None:
+        self._unsent = memoryview(SIZE.pack(len(message)) + message)
+
+    def _send(self) -> None:
+        if self._unsent:
+            with suppress(BlockingIOError, ConnectionError):  # reading tells that the guest has gone
+                self._unsent = self._unsent[self._channel.send(self._unsent, socket.MSG_NOSIGNAL) :]
+
+    def _receive(self, most: int) -> bytes:
+        with suppress(ConnectionError):
+            if chunk := self._channel.recv(min(most, CHUNK)):
+                return chunk
+        raise Stopped("failed", "it exited or crashed before it had finished")
+
+    def _open_stream(self, ours: ExitStack, theirs: ExitStack) -> int:
+        reader, writer = os.pipe()
+        ours.callback(os.close, reader)
+        theirs.callback(os.close, writer)
+        os.set_blocking(reader, False)
+        os.fchmod(writer, 0o622)  # so that root's stand-in can open /dev/stdout
+        self._printed[reader] = bytearray()
+        return writer
+
+    def _read_printed(self, most: int) -> bool:
+        """Read all that is waiting. Returns whether it was within the limit."""
+        for source, printed in self._printed.items():
+            with suppress(BlockingIOError):
+                while len(printed) <= most and (chunk := os.read(source, CHUNK)):
+                    printed += chunk
+        return sum(map(len, self._printed.values())) <= most
+
+    def _take_printed(self, most: int) -> tuple[str, str]:
+        self._read_printed(most)
+        stdout, stderr = (printed[: int(most)].decode(errors="replace") for printed in self._printed.values())
+        for printed in self._printed.values():
+            printed.clear()
+        return stdout, stderr
+
+
+def _rlimits(limits: Limits) -> dict[str, int]:
+    rlimits = {
+        "RLIMIT_NPROC": int(limits.processes) + 1,  # the guest is one
+        "RLIMIT_NOFILE": 1024 if limits.gpu else 256,
+        "RLIMIT_FSIZE": int(limits.scratch_bytes),
+        "RLIMIT_MSGQUEUE": 0,
+        "RLIMIT_CORE": 1,  # at 0, the kernel would still pipe a dump to the machine's crash handler
+    }
+    # Not RLIMIT_AS, which counts libraries that are merely mapped. CUDA reserves far more than it uses even so.
+    return rlimits if limits.gpu else rlimits | {"RLIMIT_DATA": int(limits.memory_bytes)}
+
+
+@cache
+def _guest_modules() -> list[tuple[str, Any]]:
+    specs: list[Any] = [find_spec(f"cgttrl.sandbox.{name}") for name in ("wire", "remote", "guest")]
+    return [(spec.name, spec.loader.get_code(spec.name)) for spec in specs]

@@ -1,0 +1,166 @@
+"""The program inside the sandbox: it binds itself to the limits, then serves requests.
+
+Once it has run a candidate's code it is the candidate's to change, so nothing that it says afterwards is trusted.
+It imports as little as it can, since every sandbox pays for its start.
+"""
+
+# ruff: noqa: PTH (pathlib is slow to import)
+from __future__ import annotations
+
+import builtins
+import os
+import resource
+import sys
+
+from cgttrl.sandbox.wire import SIZE, decode, encode, refuse
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, BinaryIO
+
+OK, FAILED = b"+", b"-"  # a reply's last byte
+SCRATCH = "/tmp"
+SIGPIPE, SIGXFSZ = 13, 25
+
+
+class Guest:
+    """Each public method is a request that the outside can make."""
+
+    def __init__(self, channel: BinaryIO) -> None:
+        self._channel = channel
+        self._pid = os.getpid()
+        self._module = sys.modules["candidate"] = type(sys)("candidate")
+        self._objects: list[Any] = [self._module]  # those that a checker refers to by number
+
+    def run(self, command: list[str], files: dict[str, bytes], stdin: bytes, collect: list[str]) -> dict[str, bytes]:
+        for name, data in files.items():
+            _write(name, data)
+        _give_stdin(stdin)
+        _wait(os.posix_spawnp(command[0], command, os.environ, setsigdef=(SIGPIPE, SIGXFSZ)))
+        return {name: _read(name) for name in collect if os.path.isfile(name)}
+
+    def script(self, code: str, preamble: str, stdin: bytes) -> None:
+        """Run a Python program in a fork, which is as fresh as a new interpreter and far cheaper."""
+        _give_stdin(stdin)
+        if pid := os.fork():
+            return _wait(pid)
+        self._channel.close()
+        sys.stdin = sys.__stdin__ = open(0, closefd=False)  # type: ignore[misc]  # noqa: SIM115
+        self._module = sys.modules["__main__"] = type(sys)("__main__")
+        self.load(code, preamble, {})
+        sys.exit()
+
+    def load(self, code: str, preamble: str, variables: dict[str, Any]) -> None:
+        vars(self._module).update(variables)
+        for name, source in (("preamble.py", preamble), ("candidate.py", code)):
+            if source:
+                self._module.__file__ = path = f"{SCRATCH}/{name}"
+                _write(path, source.encode())  # tracebacks and Triton read the source from its file
+                exec(compile(source, path, "exec", dont_inherit=True), vars(self._module))
+
+    def call(self, function: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if function not in vars(self._module):
+            raise NameError(f"the code defines no function {function!r}")
+        return vars(self._module)[function](*args, **kwargs)
+
+    def operate(self, request: bytes) -> bytes:
+        from cgttrl.sandbox.remote import operate
+
+        return operate(request, self._objects)
+
+    def check(self, programs: list[str], names: list[str]) -> bool:
+        from cgttrl.sandbox.remote import check
+
+        def relay(request: bytes) -> bytes:
+            self._send(encode(request), OK)
+            return self._receive()[1]
+
+        check(programs, names, relay)
+        return True
+
+    def _receive(self) -> list[Any]:
+        header = self._channel.read(SIZE.size)
+        if not header:
+            os._exit(0)
+        return decode(self._channel.read(SIZE.unpack(header)[0]), refuse)
+
+    def _send(self, data: bytes, verdict: bytes) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            if not getattr(stream, "closed", True):
+                stream.flush()
+        reply = memoryview(b"".join((SIZE.pack(len(data) + 1), data, verdict)))
+        while reply:
+            reply = reply[os.write(self._channel.fileno(), reply) :]
+
+    def _serve(self) -> None:
+        self._send(encode(None), OK)
+        while True:
+            name, *arguments = self._receive()
+            request: Callable[..., Any] = getattr(self, name)
+            try:
+                reply = encode(request(*arguments)), OK
+            except BaseException as error:
+                if os.getpid() != self._pid and isinstance(error, SystemExit):
+                    raise  # a fork ends as any program does: it joins its threads and flushes its files
+                _report(error)
+                reply = b"", FAILED
+            if os.getpid() != self._pid:
+                sys.exit(reply[1] == FAILED)
+            self._send(*reply)
+
+
+def main(channel: BinaryIO, user: int | None, rlimits: dict[str, int], packages: list[str]) -> None:
+    # Process 1 runs none of the candidate's code, so it keeps the signal that kills it, and with it every process
+    # here, when its parent dies.
+    if worker := os.fork():
+        channel.close()
+        while (ended := os.wait())[0] != worker:
+            pass
+        code = os.waitstatus_to_exitcode(ended[1])
+        os._exit(code if code >= 0 else 128 - code)
+    if user is not None:
+        os.setgroups([])
+        os.setgid(user)
+        os.setuid(user)
+    for name, most in rlimits.items():
+        kind = getattr(resource, name)
+        hard = resource.getrlimit(kind)[1]
+        resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard),) * 2)
+    os.set_inheritable(channel.fileno(), False)
+    sys.path += packages
+    sys.argv = ["candidate.py"]
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)  # `site` would have added them
+    Guest(channel)._serve()
+
+
+def _write(path: str, data: bytes) -> None:
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o755), "wb") as file:
+        file.write(data)
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _give_stdin(data: bytes) -> None:
+    """As a file without a name, since contest programs ask for its size."""
+    with open(os.open(SCRATCH, os.O_TMPFILE | os.O_RDWR, 0o600), "wb") as file:
+        os.dup2(file.fileno(), 0)
+        file.write(data)
+        file.seek(0)
+
+
+def _wait(pid: int) -> None:
+    if code := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):
+        raise ChildProcessError(f"the program ended with {f'status {code}' if code > 0 else f'signal {-code}'}")
+
+
+def _report(error: BaseException) -> None:
+    """Print a traceback that starts at the candidate's own code."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_globals is globals():
+        trace = trace.tb_next
+    sys.__excepthook__(type(error), error.with_traceback(trace), trace)
