@@ -1,12 +1,14 @@
 """Finding the installed runtimes, and choosing among them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from typing import Any
 
 from cgttrl.errors import InputError
 from cgttrl.model_files import EXPORT_MANIFEST, ModelFiles, gguf_source, read_json
-from cgttrl.runtime import Provider
+from cgttrl.runtime import Hardware, Provider
 
 # What each built-in runtime imports, which tells whether it is installed without the seconds that importing takes.
 _LIBRARIES = {"torch": "torch", "onnx": "onnxruntime", "mlx": "mlx_lm", "llamacpp": "llama_cpp"}
@@ -24,6 +26,8 @@ def fastest_learner() -> str:
 
 def choose_runtime(name: str, model: ModelFiles) -> str:
     """The one that is named; for `auto`, the fastest that is installed and can read the model."""
+    if is_url(name):
+        return name.strip()
     if (name := name.strip().lower()) != "auto":
         return name
     if gguf_source(model.folder):
@@ -48,17 +52,40 @@ def _only_reader_of(model: ModelFiles) -> str | None:
     return "mlx" if "quantization" in read_json(model.folder / "config.json") else None
 
 
+def is_url(name: str) -> bool:
+    return "://" in name
+
+
 def find_provider(name: str) -> Provider:
+    """By its registered name, or a server's URL."""
+    if is_url(name):
+        from cgttrl.server.client import Server
+
+        return Server(name)
     if name not in registered_runtimes():
-        raise InputError(f"There is no runtime named {name!r}. Choose from: auto, {', '.join(registered_runtimes())}.")
+        choices = f"auto, {', '.join(registered_runtimes())}, or a server's URL, such as http://127.0.0.1:8000"
+        raise InputError(f"There is no runtime named {name!r}. Choose from: {choices}.")
     return load_plugin("cgttrl.runtimes", name, f"The {name} runtime")
+
+
+def have_weights(provider: Provider, model: ModelFiles, hardware: Hardware, *, progress_bars: bool) -> None:
+    """Fetch the model's weights, if the provider needs them and they fit."""
+    if not (hasattr(provider, "has_weights") and provider.has_weights(model.folder)):
+        model.fetch_weights(lambda size: provider.check_fits(size, hardware), progress_bars=progress_bars)
 
 
 def load_plugin(group: str, name: str, called: str) -> Any:
     """Import an entry point. If a library is missing, name the extra that the entry point declares."""
     entry = entry_points(group=group)[name]
-    try:
+    with needing_extra(entry.extras[0] if entry.extras else None, called):
         return entry.load()
+
+
+@contextmanager
+def needing_extra(extra: str | None, called: str) -> Iterator[None]:
+    """Turn a failed import into the command that mends it."""
+    try:
+        yield
     except ModuleNotFoundError as error:
-        wanted = f'".[{entry.extras[0]}]", in a clone of cgttrl' if entry.extras else error.name
+        wanted = f'".[{extra}]", in a clone of cgttrl' if extra else error.name
         raise InputError(f"{called} needs {error.name}. Install it: pip install {wanted}") from error

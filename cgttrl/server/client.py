@@ -1,0 +1,189 @@
+"""A server as a runtime.
+
+The client owns its state: a snapshot, and the changes since. The server holds only a copy. Whenever that is lost or in
+doubt, the client sends the snapshot again and replays the changes. Each request says how many changes it expects the
+copy to have had, so one that arrives twice is applied once.
+"""
+
+import secrets
+import weakref
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cgttrl.adapter import Adapter
+from cgttrl.errors import InputError
+from cgttrl.objective import Batch, Objective, Tokens
+from cgttrl.runtime import Completion, Hardware, Heartbeat, OnTokens, Optimizer, Prompt, Runtime, Sampling, ignore
+from cgttrl.server.connection import Connection, OnProgress, OutOfStep
+from cgttrl.server.identity import differences, model_facts, model_name
+from cgttrl.server.wire import Reply, State, check_adapter_size, to_json
+from cgttrl.tensor_files import unpack_tensors
+
+_MOST_UPDATES_TO_REPLAY = 64  # a run's checkpoints renew the snapshot sooner, and at no extra cost
+
+
+@dataclass(frozen=True)
+class Server:
+    """The provider that a URL names."""
+
+    url: str
+
+    def describe(self) -> dict[str, str]:
+        offer = _ask_for_offer(Connection(self.url))
+        return {"model": offer["model"], "runtime": offer["description"]}
+
+    def has_weights(self, folder: Path) -> bool:
+        return True
+
+    def check_fits(self, parameters: int, hardware: Hardware) -> None:
+        """The server has already loaded it."""
+
+    def load(self, folder: Path, hardware: Hardware) -> Runtime:
+        offer = _ask_for_offer(connection := Connection(self.url))
+        for option, wanted in vars(hardware).items():
+            if wanted != "auto" and wanted not in offer["description"]:
+                raise InputError(
+                    f"{option} is {wanted}, but the server at {self.url} runs on {offer['description']}. "
+                    f"Leave --{option} out, or give it to `cgttrl serve`."
+                )
+        return (RemoteEmbedder if offer["embeds"] else Remote)(connection, folder, offer)
+
+
+def _ask_for_offer(connection: Connection) -> dict[str, Any]:
+    return connection.persist(lambda: connection.call("GET", "runtime")).result
+
+
+class Remote:
+    def __init__(self, connection: Connection, folder: Path, offer: Mapping[str, Any]) -> None:
+        self._connection, self._model, self._facts = connection, model_name(folder), model_facts(folder)
+        self._accept(offer)
+        self._session = {"Cgttrl-Session": secrets.token_hex(32)}
+        self._changes = 0  # never goes back, so a request that was delayed on its way cannot pass for a new one
+        self.set_adapter(None)
+        self.close = weakref.finalize(self, connection.close, self._session)
+
+    def set_adapter(self, adapter: Adapter | None) -> None:
+        """Nothing is sent until the server is needed."""
+        if adapter:
+            adapter.check_matches(self.layer_shapes)
+            check_adapter_size(adapter, self._most_adapter_bytes)
+            adapter = replace(adapter, tensors={n: t.astype(np.float32) for n, t in sorted(adapter.tensors.items())})
+        self._snapshot = State(adapter)
+        self._updates: list[list[tuple[str, bytes]]] = []  # since the snapshot, each as its routes and bodies
+        self._pending: list[tuple[str, bytes]] = []  # the batches whose gradients await a step
+        self._in_step = False
+
+    def sample(
+        self, prompts: Sequence[Prompt], sampling: Sampling, on_tokens: OnTokens = ignore
+    ) -> list[list[Completion]]:
+        if not prompts:
+            return []
+        told = ended = 0
+
+        def on_progress(events: list[Any]) -> None:
+            nonlocal told, ended
+            if not events:
+                on_tokens([], ended)
+            for tokens, now_ended, written in events:
+                if written > told:  # a second attempt repeats what the first one told
+                    told, ended = written, max(ended, now_ended)
+                    on_tokens(tokens, ended)
+
+        groups = self._call("sample", to_json({"prompts": prompts, "sampling": sampling}), on_progress).result
+        return [[Completion(**completion) for completion in group] for group in groups]
+
+    def logprobs(
+        self, prompt: Tokens, completions: Sequence[Tokens], temperature: float, *, adapted: bool = True
+    ) -> list[np.ndarray]:
+        body = {"prompt": prompt, "completions": completions, "temperature": temperature, "adapted": adapted}
+        return _rows(self._call("logprobs", to_json(body)))
+
+    def accumulate(self, batch: Batch, objective: Objective, heartbeat: Heartbeat = ignore) -> list[np.ndarray]:
+        return _rows(self._change("accumulate", to_json({"batch": batch, "objective": objective}), heartbeat))
+
+    def step(self, optimizer: Optimizer) -> float:
+        reply = self._change("step", to_json({"optimizer": optimizer}))
+        self._updates.append(self._pending)
+        self._pending = []
+        if len(self._updates) >= _MOST_UPDATES_TO_REPLAY:
+            self._state()
+        return reply.result
+
+    def get_adapter(self) -> Adapter:
+        if (adapter := self._state().adapter) is None:
+            raise RuntimeError("no adapter is set")
+        return deepcopy(adapter)
+
+    def get_optimizer_state(self) -> dict[str, np.ndarray]:
+        return deepcopy(dict(self._state().optimizer))
+
+    def set_optimizer_state(self, state: Mapping[str, np.ndarray]) -> None:
+        self._snapshot, self._in_step = State(self._state().adapter, deepcopy(dict(state))), False
+
+    def _state(self) -> State:
+        if self._updates:
+            self._snapshot, self._updates = State.unpack(self._call("state", None).arrays), []
+        return self._snapshot
+
+    def _change(self, route: str, body: bytes, heartbeat: Heartbeat = ignore) -> Reply:
+        try:
+            reply = self._call(route, body, lambda _: heartbeat())
+            self._changes += 1
+            self._pending.append((route, body))
+        except BaseException:
+            self._in_step = False  # the server may have applied all of it, some or none
+            raise
+        return reply
+
+    def _call(self, route: str, body: bytes | None, on_progress: OnProgress = ignore) -> Reply:
+        def attempt() -> Reply:
+            try:
+                if not self._in_step:
+                    self._restore(lambda _: on_progress([]))
+                return self._send("GET" if body is None else "POST", route, body, on_progress)
+            except OutOfStep:
+                self._in_step = False
+                raise
+
+        return self._connection.persist(attempt, lambda: on_progress([]))
+
+    def _restore(self, on_progress: OnProgress) -> None:
+        self._accept(self._connection.call("GET", "runtime").result)  # a restarted server may have another model
+        self._changes += 2  # past a change that the server applied, but whose reply was lost
+        self._send("PUT", "state", self._snapshot.pack(), on_progress)
+        for update in [*self._updates, self._pending]:
+            for route, body in update:
+                self._send("POST", route, body, on_progress)
+                self._changes += 1
+        self._in_step = True
+
+    def _send(self, method: str, route: str, body: bytes | None, on_progress: OnProgress) -> Reply:
+        kind = "application/octet-stream" if route == "state" else "application/json"
+        headers = self._session | {"Cgttrl-Changes": str(self._changes), "Content-Type": kind}
+        return self._connection.call(method, route, headers, body, on_progress)
+
+    def _accept(self, offer: Mapping[str, Any]) -> None:
+        if different := differences(self._facts, offer["facts"]):
+            raise InputError(
+                f"The server at {self._connection.url} runs {offer['model']}, and the model here is {self._model}: "
+                f"they differ in {' and '.join(different)}. Give both the same --model."
+            )
+        self.description = f"{self._connection.url}: {offer['description']}"
+        self.layer_shapes: Mapping[str, tuple[int, int]] = {n: (o, i) for n, (o, i) in offer["layer_shapes"].items()}
+        self.samples_apart: bool = offer["samples_apart"]
+        self._most_adapter_bytes: int = offer["most_adapter_bytes"]
+
+
+class RemoteEmbedder(Remote):
+    def embed(self, texts: Sequence[Tokens], heartbeat: Heartbeat = ignore) -> np.ndarray:
+        reply = self._call("embed", to_json({"texts": texts}), lambda _: heartbeat())
+        return unpack_tensors(reply.arrays)["vectors"]
+
+
+def _rows(reply: Reply) -> list[np.ndarray]:
+    return [np.array(row, np.float32) for row in reply.result]

@@ -1,0 +1,86 @@
+"""What crosses between a client and the server: JSON, in which floats survive exactly, and safetensors.
+
+The reply to a call of the runtime is a stream of JSON lines. Each holds `progress`, but the last, which holds `result`
+or `error`. Any arrays follow that line.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from cgttrl.adapter import Adapter
+from cgttrl.errors import InputError
+from cgttrl.tensor_files import pack_tensors, unpack_tensors
+
+PROTOCOL = 1
+OUT_OF_STEP = 409  # the server does not hold the state that the client expects, and wants it sent again
+BUSY = 429
+
+
+class Refusal(Exception):
+    """A request that was not carried out, with its HTTP status."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    def body(self) -> dict[str, Any]:
+        """In the shape of OpenAI's errors."""
+        kind = "server_error" if self.status >= 500 else "invalid_request_error"
+        return {"error": {"message": str(self), "type": kind, "param": None, "code": None, "status": self.status}}
+
+
+@dataclass(frozen=True)
+class Reply:
+    result: Any = None
+    arrays: bytes = b""
+
+
+def to_json(value: Any) -> bytes:
+    return json.dumps(value, default=_plain, separators=(",", ":")).encode()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return vars(value) if is_dataclass(value) else list(value)
+
+
+@dataclass(frozen=True)
+class State:
+    """All that a learner holds between updates."""
+
+    adapter: Adapter | None = None
+    optimizer: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def pack(self) -> bytes:
+        if self.adapter is None:
+            return b""
+        arrays: dict[str, Any] = {"rank": self.adapter.rank, "alpha": self.adapter.alpha}
+        arrays |= {f"adapter/{name}": tensor for name, tensor in self.adapter.tensors.items()}
+        arrays |= {f"optimizer/{name}": tensor for name, tensor in self.optimizer.items()}
+        return pack_tensors({name: np.asarray(array, order="C") for name, array in arrays.items()})
+
+    @classmethod
+    def unpack(cls, content: bytes) -> "State":
+        def under(prefix: str) -> dict[str, np.ndarray]:
+            return {name.removeprefix(prefix): arrays[name] for name in sorted(arrays) if name.startswith(prefix)}
+
+        if not content:
+            return cls()
+        try:
+            arrays = unpack_tensors(content)
+            return cls(Adapter(arrays["rank"].item(), arrays["alpha"].item(), under("adapter/")), under("optimizer/"))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError("The state is not a safetensors file with a rank and an alpha.") from error
+
+
+def check_adapter_size(adapter: Adapter, most_bytes: int) -> None:
+    if (size := sum(tensor.nbytes for tensor in adapter.tensors.values())) > most_bytes:
+        raise InputError(
+            f"The adapter takes {size / 1e6:,.1f} MB, and the server allows {most_bytes / 1e6:,.1f}. Use a LoRA adapter "
+            "of a lower rank, or start the server with a larger --max-adapter-mb."
+        )
