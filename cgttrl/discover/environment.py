@@ -4,14 +4,23 @@ A user's file and a built-in have the same form, which `environments/_definition
 """
 
 import json
-import math
+import numbers
+import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cgttrl.discover.environments._definition import Definition, define
+from cgttrl import sandbox
+from cgttrl.discover.environments._definition import Definition
+from cgttrl.discover.environments._loading import Origin, fingerprint, load, source_of
+from cgttrl.discover.environments._pictures import inert
+from cgttrl.discover.environments._prompting import usual_prompt
+from cgttrl.discover.environments._running import answer_in, run_program
 from cgttrl.errors import InputError
+
+_LARGEST_FILE = 64 << 20  # bytes of a claimed solution
 
 
 @dataclass(frozen=True)
@@ -43,15 +52,21 @@ def group_rewards(evaluations: Sequence[Evaluation]) -> list[float]:
     """Failures get the paper's 0 if every valid reward is above that, and otherwise less than the lowest."""
     valid = [e.reward for e in evaluations if e.reward is not None]
     lowest = min(valid, default=1.0)
-    failure = 0.0 if lowest > 0 else lowest - max(max(valid) - lowest, -lowest, 1e-6)
+    failure = 0.0 if lowest > 0 else lowest - (max(max(valid) - lowest, -lowest) or 1.0)
     return [failure if e.reward is None else e.reward for e in evaluations]
 
 
 @dataclass(frozen=True)
 class Environment:
-    name: str
+    origin: Origin
     fingerprint: str
     definition: Definition
+    helpers: str = ""  # their source, read where the file is
+    _starts: dict[int, State] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
 
     @property
     def maximize(self) -> bool:
@@ -64,40 +79,160 @@ class Environment:
 
     def check(self) -> None:
         """Raise InputError now for what would fail every candidate: no sandbox, compiler or GPU, or a bad scorer."""
-        self.definition.check()
-        self.prompt(self.start(0))
+        self._check_machine()
+        state = self.start(0)
+        with self.origin.blamed("The starting state could not be shown"):
+            if not isinstance(prompt := self.prompt(state), str):
+                raise InputError(
+                    f"{self.origin.line_of('prompt')}: `prompt` returned {reprlib.repr(prompt)}, not text."
+                )
+            self._draw(state)
 
     def start(self, seed: int) -> State:
-        solution = self.definition.start(seed)
-        return State() if solution is None else self._state(json.dumps(solution), solution)
+        start = self.definition.start
+        seed = seed if callable(start) else 0  # scoring a start may take a compile or a benchmark
+        if seed not in self._starts:
+            with self.origin.blamed("The starting state could not be made", "start"):
+                solution = _as_data(start(seed) if callable(start) else start)
+            self._starts[seed] = State() if solution is None else self._scored_start(solution)
+        return self._starts[seed]
 
     def prompt(self, state: State) -> str:
-        return self.definition.prompt(state) if self.definition.prompt else self.definition.description
+        own = self.definition.prompt
+        return own(state) if own else usual_prompt(self.definition, self.helpers, state)
 
     def evaluate(self, response: str, parent: State) -> Evaluation:
         """Thread-safe. Whatever is wrong with the response, the result is a failure and not an exception."""
         try:
-            state = self._state(response, self.definition.tidy(response.strip()))
-        except Exception as error:
-            return Evaluation(None, None, str(error))
-        return Evaluation(state, state.value)
+            return self._candidate(answer_in(response, self.definition.form), parent)
+        except InputError:  # the machine is at fault
+            raise
+        except (Exception, SystemExit) as error:
+            return Evaluation(None, None, self._reason(error), archivable=False)
 
     def score_file(self, path: str | Path) -> Verdict:
-        raise InputError("Not yet written.")
+        """Check a claimed solution as it stands, with no repairs. A figure that the file claims is never read."""
+        path, form = Path(path), self.definition.form
+        text = _read(path)
+        is_answer = path.suffix.lower() != ".json" and (form in ("source", "text") or path.suffix == ".py")
+        claim = None if is_answer else self._claim(path, text)
+        if is_answer or form == "source":
+            self._check_machine()
+        parent = self.start(0) if is_answer and form == "program" else State()
+        try:
+            state = self._candidate(text, parent).state if is_answer else self._scored("", claim).state
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            return Verdict(False, None, self._reason(error))
+        return Verdict(True, state and state.figure, "")
 
     def picture(self, state: State) -> str | None:
-        """A self-contained SVG that holds no text of a candidate's."""
+        """A self-contained SVG of shapes and text alone, if the environment can draw this state."""
+        with suppress(Exception):  # no run is lost for want of a picture
+            return self._draw(state)
         return None
 
-    def _state(self, code: str, solution: Any) -> State:
-        figure = float(self.definition.score(solution))
-        if not math.isfinite(figure):
-            raise ValueError(f"the score is {figure}")
-        return State(code, solution, figure if self.maximize else -figure, figure)
+    def _check_machine(self) -> None:
+        if self.definition.form in ("program", "source"):
+            sandbox.check_available()
+        if self.definition.check:
+            with self.origin.blamed("The environment's own check failed"):
+                self.definition.check()
+
+    def _candidate(self, code: str, parent: State) -> Evaluation:
+        definition, output = self.definition, ""
+        if definition.form == "program":
+            returned, output = run_program(code, parent.artefact, self.helpers, definition.seconds)
+            solution = _as_data(returned)
+        elif definition.form == "json":
+            solution = json.loads(code)
+        else:
+            solution = code.strip() if definition.form == "text" else code
+        return self._scored(code, _as_data(definition.tidy(solution) if definition.tidy else solution), output)
+
+    def _scored_start(self, solution: Any) -> State:
+        form = self.definition.form
+        as_written = solution if isinstance(solution, str) and form != "json" else json.dumps(solution)
+        with self.origin.blamed("The starting state could not be scored", "score"):
+            if form == "text" and isinstance(solution, str):
+                return self._candidate(solution, State()).state or State()
+            return self._scored(self.definition.starter if form == "program" else as_written, solution).state or State()
+
+    def _scored(self, code: str, solution: Any, output: str = "") -> Evaluation:
+        definition = self.definition
+        if solution is None:
+            raise ValueError("the solution is empty")
+        # A copy, in case the scorer sorts or pops what it is given.
+        figure = _finite("score", definition.score(json.loads(json.dumps(solution))))
+        signed = figure if definition.maximize else -figure
+        value = _finite("value", definition.archive_value(figure)) if definition.archive_value else signed
+        reward = _finite("reward", definition.reward(figure)) if definition.reward else signed
+        state = State(code, None if definition.form == "source" else solution, value, figure, output)
+        return Evaluation(state, reward, archivable=not definition.archivable or bool(definition.archivable(solution)))
+
+    def _claim(self, path: Path, text: str) -> Any:
+        try:
+            claim = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} is not JSON: {error}.") from error
+        keys = ["solution", "code" if self.definition.form == "source" else self.definition.file_key]
+        return next((claim[key] for key in keys if claim.get(key) is not None), claim) if type(claim) is dict else claim
+
+    def _draw(self, state: State) -> str | None:
+        if not self.definition.picture or state.figure is None:
+            return None
+        return inert(self.definition.picture(state.code if state.artefact is None else state.artefact))
+
+    def _reason(self, error: BaseException) -> str:
+        is_rejection = isinstance(error, ValueError | AssertionError) and str(error)
+        reason = str(error) if is_rejection else self.origin.explain(error)
+        return reason[:1000].encode(errors="replace").decode()
 
 
 def open_environment(source: Any, **options: Any) -> Environment:
-    """`source` is a built-in's name, the path of a Python file, a module or object of that form, or an Environment."""
+    """`source` is a built-in's name, the path of a Python file, a module or object of that form, or an Environment.
+
+    Every environment takes `seconds`, the time limit of a Python candidate. An option that is None is left out.
+    """
     if isinstance(source, Environment):
         return source
-    return Environment(*define(source, {name: value for name, value in options.items() if value is not None}))
+    options = {name: value for name, value in options.items() if value is not None}
+    origin, definition = load(source, dict(options))
+    with origin.blamed("The source of the helpers could not be read", "helpers"):
+        helpers = source_of(*definition.helpers)
+    return Environment(origin, fingerprint(origin, options), definition, helpers)
+
+
+def _finite(what: str, number: Any) -> float:
+    if isinstance(number, bool) or not isinstance(number, numbers.Real) or not abs(number) < 1e300:  # room for failures
+        raise ValueError(f"the {what} is {reprlib.repr(number)}, not a finite number")
+    return float(number)
+
+
+def _as_data(solution: Any) -> Any:
+    """As it will be once stored and read back, so that `--score` and a resumed run see what the search saw."""
+    return json.loads(json.dumps(solution, ensure_ascii=False, default=_unwrap).encode(), parse_constant=_refuse)
+
+
+def _unwrap(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"a solution is made of lists, dicts, numbers and text, not of {type(value).__name__}")
+    return value.tolist()
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"the solution holds {constant}")
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_FILE + 1)
+        if len(content) > _LARGEST_FILE:
+            raise InputError(f"{path} is larger than {_LARGEST_FILE >> 20} MiB, the most that a solution may be.")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text.") from error
