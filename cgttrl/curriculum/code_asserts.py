@@ -14,8 +14,6 @@ from cgttrl.curriculum.code_cases import Tests, parse
 from cgttrl.sandbox import Limits
 from cgttrl.sandbox.box import Box
 
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -42,9 +40,9 @@ def plan(tests: Tests) -> Plan:
         names = (stubs & used) | (unbound - modules) or _first_called(programs[0]) & set(vars(builtins))
     if not names or (starred and not tests.fn_name):
         raise ValueError("the tests do not show which function they test; give its name as `fn_name`")
-    shared = [node for node in context.body if isinstance(node, ast.Import | ast.ImportFrom | Definition)]
+    shared = [node for node in context.body if _may_be_seen(node) and _bound_name(node) not in names]
     return Plan(
-        preamble="\n".join(ast.unparse(node) for node in shared if _bound_name(node) not in names),
+        preamble="\n".join(_source(node, tests.context) for node in shared),
         setup=tests.context + "".join(f"\nimport {module}" for module in sorted(modules)),
         names=sorted(names),
     )
@@ -65,6 +63,17 @@ def holds(code: str, preamble: str, plan: Plan, programs: list[str], limits: Lim
                 return False
             said = checker.ask("reply", reply, seconds=deadline - time.monotonic()).value
         return said is True
+
+
+def _may_be_seen(statement: ast.stmt) -> bool:
+    """Variables and assertions may hold what is expected."""
+    shareable = isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
+    return shareable and not any(isinstance(node, ast.Assert) for node in ast.walk(statement))
+
+
+def _source(statement: ast.stmt, context: str) -> str:
+    decorators = [f"@{ast.get_source_segment(context, node)}\n" for node in getattr(statement, "decorator_list", ())]
+    return f"{''.join(decorators)}{ast.get_source_segment(context, statement)}"
 
 
 def _bound_name(node: ast.AST) -> str | None:

@@ -97,13 +97,14 @@ def accepted(tests: Tests, index: int) -> list[Any]:
     given, expected = tests.inputs[index], tests.outputs[index]
     if isinstance(given, list) and all(isinstance(output, list) and len(output) == 1 for output in tests.outputs):
         return [expected[0], expected]  # TACO wraps most results in a list
-    if isinstance(given, str) and isinstance(expected, str):  # written out, and by LeetCode without a string's quotes
-        with suppress(ValueError, RecursionError):
-            return [json.loads(expected), expected]
+    if isinstance(given, str) and isinstance(expected, str):
+        with suppress(ValueError, RecursionError):  # LiveCodeBench: JSON in, JSON out
+            json.loads(given.strip().partition("\n")[0])
+            return [json.loads(expected)]
         with suppress(ValueError):
             match parse(expected, "the output").body:
                 case [ast.Expr(value)]:
-                    return [_literal(value), expected]
+                    return [_literal(value), expected]  # LeetCode leaves out a string's quotes
     return [expected]
 
 

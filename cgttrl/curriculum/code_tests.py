@@ -1,6 +1,6 @@
 """The code verifier: does a program pass its task's tests?
 
-The candidate gets inputs alone. What it prints or returns is compared outside its sandbox, where the expected values are.
+The candidate gets inputs alone. What it prints or returns is compared with the expected values outside its sandbox.
 """
 
 import math
@@ -78,7 +78,10 @@ def _returns_right(code: str, preamble: str, suite: Tests, count: int, limits: L
         deadline = time.monotonic() + limits.seconds - session.loaded.seconds
         for index in range(count):
             args, kwargs = arguments(suite.inputs[index])
-            outcome = session.call("tested_function", args, kwargs, seconds=deadline - time.monotonic())
+            try:
+                outcome = session.call("tested_function", args, kwargs, seconds=deadline - time.monotonic())
+            except TypeError:  # the input is nested too deep to cross
+                return False
             if outcome.status != "ok" or not any(_same(outcome.value, value) for value in accepted(suite, index)):
                 return False
     return True

@@ -181,7 +181,7 @@ class Box:
 
 def _rlimits(limits: Limits) -> dict[str, int]:
     rlimits = {
-        "RLIMIT_NPROC": int(limits.processes) + 1,  # the guest is one
+        "RLIMIT_NPROC": int(limits.processes) + (1 if stand_in_user() else 2),  # the guest, and process 1 as one user
         "RLIMIT_NOFILE": 1024 if limits.gpu else 256,
         "RLIMIT_FSIZE": int(limits.scratch_bytes),
         "RLIMIT_MSGQUEUE": 0,

@@ -4,7 +4,7 @@ import re
 import textwrap
 
 # Models also open a block at the end of a sentence, and close one at the end of its last line.
-_OPENING = re.compile(r"(?<!`)(`{3,})[ \t]*(?:[\w+#.-]+[ \t]*)?\Z")
+_OPENING = re.compile(r"\s*+(`{3,}+)[^`]*|(?:[^`]|`{1,2}+(?!`))*+(`{3,}+)[\w+#.-]*+\s*")
 
 
 def code_blocks(text: str) -> list[str]:
@@ -14,8 +14,8 @@ def code_blocks(text: str) -> list[str]:
     fence = ""
     for line in text.replace("\r\n", "\n").split("\n"):
         if not fence:
-            if line.count("```") == 1 or line.lstrip().startswith("````"):  # two on a line are inline code
-                fence = opening[1] if (opening := _OPENING.search(line)) else ""
+            if opening := _OPENING.fullmatch(line):
+                fence = opening[1] or opening[2]
         elif line.rstrip().endswith(fence):
             last = line.rstrip().rstrip("`")
             blocks.append(textwrap.dedent("".join(lines) + (last + "\n" if last.strip() else "")))

@@ -46,6 +46,7 @@ class Guest:
         if pid := os.fork():
             return _wait(pid)
         self._channel.close()
+        sys.stdout.reconfigure(line_buffering=False)  # type: ignore[union-attr]
         sys.stdin = sys.__stdin__ = open(0, closefd=False)  # type: ignore[misc]  # noqa: SIM115
         self._module = sys.modules["__main__"] = type(sys)("__main__")
         self.load(code, preamble, {})
@@ -86,8 +87,8 @@ class Guest:
         return decode(self._channel.read(SIZE.unpack(header)[0]), refuse)
 
     def _send(self, data: bytes, verdict: bytes) -> None:
-        for stream in (sys.stdout, sys.stderr):
-            if not getattr(stream, "closed", True):
+        for stream in (sys.stdout, sys.stderr, sys.__stdout__):
+            if stream and not getattr(stream, "closed", True):
                 stream.flush()
         reply = memoryview(b"".join((SIZE.pack(len(data) + 1), data, verdict)))
         while reply:
@@ -111,6 +112,7 @@ class Guest:
 
 
 def main(channel: BinaryIO, user: int | None, rlimits: dict[str, int], packages: list[str]) -> None:
+    os.closerange(channel.fileno() + 1, 1 + max(map(int, os.listdir("/proc/self/fd"))))
     # Process 1 runs none of the candidate's code, so it keeps the signal that kills it, and with it every process
     # here, when its parent dies.
     if worker := os.fork():
@@ -123,6 +125,9 @@ def main(channel: BinaryIO, user: int | None, rlimits: dict[str, int], packages:
         os.setgroups([])
         os.setgid(user)
         os.setuid(user)
+        for path in (os.__file__, *packages):
+            if not os.access(path, os.R_OK):
+                sys.exit(f"it gives up root, and then cannot read {path}; make Python's files readable by all")
     for name, most in rlimits.items():
         kind = getattr(resource, name)
         hard = resource.getrlimit(kind)[1]
@@ -130,6 +135,7 @@ def main(channel: BinaryIO, user: int | None, rlimits: dict[str, int], packages:
     os.set_inheritable(channel.fileno(), False)
     sys.path += packages
     sys.argv = ["candidate.py"]
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # keeps what was printed before a kill
     vars(builtins).update(exit=sys.exit, quit=sys.exit)  # `site` would have added them
     Guest(channel)._serve()
 

@@ -56,7 +56,7 @@ class Jail:
         self.running = False  # set once the command runs; until then, its root may still be the machine's
         self._limits = limits
         self._first: int | None = None  # its process 1, whose death takes all the others
-        self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._lock, self._stopped = threading.RLock(), threading.Event()
         started: Future[None] = Future()
 
         def keep() -> None:
@@ -79,19 +79,19 @@ class Jail:
             started.exception()  # the caller's descriptors must stay open until the thread is done with them
             raise
 
-    def stop(self) -> int:
-        """Kill every process, wait until all are gone, and return the command's exit status."""
+    def stop(self) -> None:
+        """Kill every process, and wait until all are gone."""
         with self._lock:
             if self._first and self._process.poll() is None:
                 with suppress(ProcessLookupError):
                     os.kill(self._first, signal.SIGKILL)
-            status = self._process.wait()
+            self._process.wait()
         self._stopped.set()
-        return status
 
     def _start(self, command: Sequence[str], stdout: int, stderr: int, channel: int) -> None:
         arguments = [find_bubblewrap(), *(f"--unshare-{n}" for n in ("user", "pid", "net", "ipc", "uts", "cgroup-try"))]
         arguments += ["--die-with-parent", "--as-pid-1", "--hostname", "sandbox", "--cap-drop", "ALL"]
+        arguments += ["--new-session"]  # or a signal to its process group would reach bubblewrap, and could stop it
         with ExitStack() as ours:
             with ExitStack() as theirs:
                 info, info_end = _pipe(ours, theirs)
@@ -111,13 +111,15 @@ class Jail:
                     stderr=stderr,
                     pass_fds=(info_end, rules_end, *([gate_end] if stand_in_user() else [])),
                     env=view.environment(),
-                    start_new_session=True,  # no terminal to read or to type into
+                    start_new_session=True,  # Ctrl-C is for the caller to handle
                 )
             with open(info, "rb", closefd=False) as file:
                 description = file.read()
             if not description:
                 return  # bubblewrap gave up, and has said why on stderr
             self._first = json.loads(description)["child-pid"]
+            with suppress(OSError):  # should the machine run out of memory, the kernel kills the sandbox first
+                Path(f"/proc/{self._first}/oom_score_adj").write_text("1000")
             if user := stand_in_user():
                 try:
                     for table in ("uid_map", "gid_map"):

@@ -15,7 +15,7 @@ class Limits:
     seconds: float = 10.0  # by the clock; in a session, for loading and for each call
     cpu_seconds: float | None = None  # of all processes over the sandbox's life; a busy machine does not use it up
     memory_bytes: int = 2**30  # of all processes together
-    processes: int = 64  # threads count too
+    processes: int = 64  # that the code may start; threads count too
     output_bytes: int = 2**20  # stdout and stderr together
     value_bytes: int = 2**28  # what a function returns, or the files that are collected
     scratch_bytes: int = 2**28  # the given files and stdin count too

@@ -86,7 +86,7 @@ def _overwrite(ours: Any, theirs: Any) -> None:
 
 
 class Remote:
-    """An object of the candidate's. It has no comparisons, arithmetic or `in`: those would hand over what is expected."""
+    """An object of the candidate's. It has no operators, which would hand it the expected value."""
 
     def __init__(self, ask: Callable[..., Any]) -> None:
         vars(self)["_ask"] = ask

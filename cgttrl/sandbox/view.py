@@ -11,7 +11,7 @@ from cgttrl.sandbox.limits import Limits
 # Not all of /usr: containers keep projects in /usr/src, and /usr/local/etc holds settings.
 _SYSTEM = [
     *(f"/usr/{name}" for name in ("bin", "lib", "lib64", "libexec", "include", "local/bin", "local/lib")),
-    *("/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache"),
+    *("/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/sys/devices/system/cpu"),
 ]
 _GPU = ["/usr/sbin", "/sbin", "/usr/local/cuda", "/usr/local/nvidia", "/sys/module", "/sys/devices", "/sys/bus/pci"]
 
@@ -40,7 +40,11 @@ def mounts(limits: Limits) -> list[str]:
     for name, target in (links | {"stderr": "fd/2"}).items():
         arguments += ["--symlink", target, f"/dev/{name}"]
     arguments += ["--proc", "/proc", "--remount-ro", "/"]
-    return arguments if limits.gpu else [*arguments, "--remount-ro", "/proc"]  # CUDA names its threads through /proc
+    if not limits.gpu:
+        return [*arguments, "--remount-ro", "/proc"]
+    for memory in ("/proc/1/mem", "/proc/1/task/1/mem"):  # CUDA writes to /proc, so guard just what matters most
+        arguments += ["--ro-bind", "/dev/null", memory]
+    return arguments
 
 
 @cache

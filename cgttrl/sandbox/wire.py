@@ -159,6 +159,6 @@ def _array(data: memoryview, header: Any) -> Any:
         raise ValueError("an array's type is not a number's")
     dtype, *shape = header
     array = numpy.frombuffer(data, "<" + dtype).reshape(shape)
-    if not array.size and max(shape) > MOST_ITEMS:  # it takes no bytes, but a loop over its rows would never end
+    if not array.size and numpy.prod([max(n, 1.0) for n in shape]) > MOST_ITEMS:  # free to send, endless to loop over
         raise ValueError("an empty array is too long")
     return array.copy()
