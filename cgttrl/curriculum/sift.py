@@ -16,12 +16,13 @@ from cgttrl.errors import InputError
 
 Vectors = Any  # (rows, width): a NumPy array, or SciPy's CSR array
 
-_SHORTLIST = 2048
+LEAST_REGULARISER = 1e-4  # below it, float32's rounding would rival the denominator
+_SHORTLIST = 4096
 _MOST_GUESSES = 64
 _TARGETS_AT_ONCE = 64
-_MARGIN = 1e-3  # an outsider this close to a guess casts doubt on it; far more than float32 loses
+_MARGIN = 2e-3  # an outsider this close to a guess casts doubt on it; far more than float32 loses
 _TIE = 1e-10  # gains this close are equal, and the first item wins
-_REFRESH = 16  # estimates are made anew when gains have shrunk this much, as their errors have not
+_SHRINKAGE = 16  # running sums start afresh once gains are this much smaller, as their rounding errors are not
 
 
 @dataclass(frozen=True)
@@ -34,40 +35,12 @@ class _Pick:
     pull: np.ndarray  # S T'T v, with S as it was before
 
 
-class _Posterior:
-    """S = I - V'V. Only V is held, which is far smaller where the vectors are wide."""
-
-    def __init__(self, targets: Vectors, capacity: int) -> None:
-        self.targets = targets
-        self.picks = 0
-        self._directions = np.empty((capacity, targets.shape[1]))
-
-    @property
-    def directions(self) -> np.ndarray:
-        return self._directions[: self.picks]
-
-    def times(self, rows: np.ndarray) -> np.ndarray:
-        return rows - (rows @ self.directions.T) @ self.directions
-
-    def add(self, direction: np.ndarray) -> None:
-        self._directions[self.picks] = direction
-        self.picks += 1
-
-    def relevance(self, items: Vectors) -> np.ndarray:
-        """|T S x|^2 of each item, at the items' precision."""
-        total = np.zeros(items.shape[0])
-        for start in range(0, self.targets.shape[0], _TARGETS_AT_ONCE):
-            unexplained = self.times(dense(self.targets[start : start + _TARGETS_AT_ONCE]))
-            total += _squared_lengths(items @ unexplained.T.astype(items.dtype))
-        return total
-
-
 @dataclass
 class _Gains:
     """The numerator and denominator of many items' gains."""
 
-    relevance: np.ndarray
-    spread: np.ndarray
+    relevance: np.ndarray  # |T S x|^2
+    spread: np.ndarray  # x' S x + regulariser
 
     def values(self) -> np.ndarray:
         return self.relevance / self.spread
@@ -78,48 +51,80 @@ class _Gains:
         self.spread -= along * along
 
 
-def sift(vectors: Vectors, targets: Vectors, count: int, regulariser: float = 0.1, among: Any = None) -> Iterator[int]:
-    """Yield `count` rows of `vectors`, or of those that the mask `among` leaves. A row may come up again."""
-    if not 0 < regulariser < np.inf:
-        raise InputError(f"The regulariser is {regulariser}; it must be a number above 0.")
-    posterior = _Posterior(_fewest_rows(targets.astype(float)), count)
+class _Posterior:
+    """S = I - V'V. Only V is held, which is far smaller where the vectors are wide."""
+
+    def __init__(self, targets: Vectors, capacity: int, regulariser: float) -> None:
+        self.picks = 0  # lowering it takes picks back
+        self._targets, self._regulariser = targets, regulariser
+        self._directions = np.empty((capacity, targets.shape[1]))  # V
+        self._explained = np.empty((capacity, targets.shape[0]))  # V T'
+
+    def add(self, item: int, vector: np.ndarray) -> _Pick:
+        direction = self._times(vector)
+        direction /= np.sqrt(vector @ direction + self._regulariser)
+        explained = self._targets @ direction
+        pick = _Pick(item, explained @ explained, direction, self._times(explained @ self._targets))
+        self._directions[self.picks], self._explained[self.picks] = direction, explained
+        self.picks += 1
+        return pick
+
+    def gains_of_few(self, items: Vectors) -> _Gains:
+        along = items @ self._directions[: self.picks].T
+        relevance = _squared_lengths(dense(items @ self._targets.T) - along @ self._explained[: self.picks])
+        return _Gains(relevance, _squared_lengths(items) - _squared_lengths(along) + self._regulariser)
+
+    def relevance_of_many(self, items: Vectors) -> np.ndarray:
+        total = np.zeros(items.shape[0])
+        for start in range(0, self._targets.shape[0], _TARGETS_AT_ONCE):
+            unexplained = self._times(dense(self._targets[start : start + _TARGETS_AT_ONCE]))
+            total += _squared_lengths(items @ unexplained.T.astype(items.dtype))
+        return total
+
+    def _times(self, rows: np.ndarray) -> np.ndarray:
+        directions = self._directions[: self.picks]
+        return rows - (rows @ directions.T) @ directions
+
+
+def sift(
+    vectors: Vectors, targets: Vectors, count: int, regulariser: float = 0.1, among: np.ndarray | None = None
+) -> Iterator[int]:
+    """Yield `count` rows of the unit `vectors`, or of those that the mask `among` leaves. A row may come up again."""
+    if not LEAST_REGULARISER <= regulariser < np.inf:
+        raise InputError(f"The regulariser is {regulariser}; it must be a number of at least {LEAST_REGULARISER}.")
+    posterior = _Posterior(_fewest_rows(targets.astype(float)), count, regulariser)
     rows = np.arange(vectors.shape[0]) if among is None else np.flatnonzero(among)
     if len(rows) <= _SHORTLIST:
-        yield from (pick.item for pick in islice(_greedy(vectors, rows, posterior, regulariser), count))
+        while posterior.picks < count:
+            yield from (pick.item for pick in islice(_greedy(vectors, rows, posterior), count - posterior.picks))
         return
 
-    estimates = _Gains(posterior.relevance(vectors)[rows], _squared_lengths(vectors)[rows] + regulariser)
-    refreshed_at, guesses = estimates.values().max(), 2
-    while posterior.picks < count:
-        if estimates.values().max() * _REFRESH < refreshed_at:
-            estimates.relevance = posterior.relevance(vectors)[rows]
-            refreshed_at = estimates.values().max()
+    estimates = _Gains(posterior.relevance_of_many(vectors)[rows], _squared_lengths(vectors)[rows] + regulariser)
+    afresh_at, guesses = estimates.values().max(), 2
+    while (before := posterior.picks) < count:
+        if estimates.values().max() * _SHRINKAGE < afresh_at:
+            estimates.relevance = posterior.relevance_of_many(vectors)[rows]
+            afresh_at = estimates.values().max()
         shortlist = _highest(estimates.values(), _SHORTLIST)
-        before = posterior.picks
-        picks = list(islice(_greedy(vectors, rows[shortlist], posterior, regulariser), min(guesses, count - before)))
+        picks = list(islice(_greedy(vectors, rows[shortlist], posterior), min(guesses, count - before)))
         kept = _check(picks, vectors, rows, shortlist, estimates)
         posterior.picks = before + kept
         guesses = min(2 * kept, _MOST_GUESSES)
         yield from (pick.item for pick in picks[:kept])
 
 
-def _greedy(vectors: Vectors, rows: np.ndarray, posterior: _Posterior, regulariser: float) -> Iterator[_Pick]:
-    """SIFT itself, on a few rows. Each pick is in the posterior by the time it is yielded."""
+def _greedy(vectors: Vectors, rows: np.ndarray, posterior: _Posterior) -> Iterator[_Pick]:
+    """SIFT itself, on a few rows, until its sums should start afresh. A yielded pick is already in the posterior."""
     items = vectors[rows].astype(float)
-    spread = _squared_lengths(items) - _squared_lengths(items @ posterior.directions.T) + regulariser
-    gains, refreshed_at = _Gains(posterior.relevance(items), spread), 0.0
+    gains = posterior.gains_of_few(items)
+    values = gains.values()
+    floor = values.max() / _SHRINKAGE
     while True:
-        if gains.values().max() * _REFRESH**2 < refreshed_at:
-            gains.relevance, refreshed_at = posterior.relevance(items), 0.0
-        values = gains.values()
-        refreshed_at = max(refreshed_at, values.max())
         best = int(np.argmax(values >= values.max() * (1 - _TIE)))
-        direction = posterior.times(dense(items[best : best + 1])[0]) / np.sqrt(gains.spread[best])
-        explained = posterior.targets @ direction
-        pick = _Pick(int(rows[best]), explained @ explained, direction, posterior.times(explained @ posterior.targets))
-        posterior.add(direction)
+        yield (pick := posterior.add(int(rows[best]), dense(items[best : best + 1])[0]))
         gains.follow(pick, items @ pick.direction, items @ pick.pull)
-        yield pick
+        if (values := gains.values()).max() < floor:
+            return
 
 
 def _check(picks: list[_Pick], vectors: Vectors, rows: np.ndarray, shortlist: np.ndarray, estimates: _Gains) -> int:

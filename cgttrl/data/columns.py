@@ -67,6 +67,7 @@ class Wanted:
     role: str
     columns: Columns
     split: str
+    streamed: bool = False  # the reader keeps no rows, so Parquet and JSON lines may be of any size
 
     def header_score(self, names: Sequence[str]) -> float:
         """How many roles these names fill; 0 without the main one."""

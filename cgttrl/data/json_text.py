@@ -24,10 +24,16 @@ def json_rows(text: str, path: Path, wanted: Wanted, *, one_a_line: bool) -> Ite
                 yield make_row(f"{path}, item {position}", item, wanted.columns)
 
 
-def _values(text: str, path: Path, one_a_line: bool) -> Iterator[tuple[int, Any, bool]]:
+def json_line_rows(text: str, path: Path, wanted: Wanted, line: int) -> Iterator[Row]:
+    """The rows on one line of a file that is too large to read whole."""
+    for _, value, _ in _values(text, path, True, line):
+        yield make_row(f"{path}, line {line}", value, wanted.columns)
+
+
+def _values(text: str, path: Path, one_a_line: bool, line: int = 1) -> Iterator[tuple[int, Any, bool]]:
     """Each top-level value, after its line number, and whether it is the only one."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
-    line, previous, is_first = 1, 0, True
+    previous, is_first = 0, True
     found = _VALUE_START.search(text)
     while found:
         line += text.count("\n", previous, found.start())

@@ -38,12 +38,12 @@ def describe(source: Source) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "the given list"
 
 
-def source_files(source: Source, split: str) -> list[Path]:
+def source_files(source: Source, split: str, *, streamed: bool = False) -> list[Path]:
     """The files behind a source, fetched if need be. Built-in sets and sequences have none."""
     if not isinstance(source, str | os.PathLike) or is_built_in(source):
         return []
     if isinstance(source, str) and source.startswith(hub.PREFIX):
-        return [check_file(path) for path in hub.dataset_files(source, split)]
+        return [check_file(path, streamed) for path in hub.dataset_files(source, split)]
     if isinstance(source, str) and POOL_NAME.fullmatch(source):
         if added_pool_path(source).is_file():
             return [added_pool_path(source)]
@@ -52,7 +52,7 @@ def source_files(source: Source, split: str) -> list[Path]:
             raise InputError(
                 f"There is no file, set or pool named {source!r}. Give a path, hf:owner/name, or: {names}."
             )
-    return [check_file(Path(source))]
+    return [check_file(Path(source), streamed)]
 
 
 def read_rows(source: Source, wanted: Wanted) -> Iterator[Row]:
@@ -73,7 +73,7 @@ def _rows(source: Source, wanted: Wanted) -> Iterator[Row]:
 
         yield from _memory_rows(getattr(cgttrl_pools, str(source))(), str(source), wanted)
     else:
-        for path in source_files(source, wanted.split):
+        for path in source_files(source, wanted.split, streamed=wanted.streamed):
             yield from file_rows(path, wanted)
 
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache
-from heapq import nlargest
 from itertools import chain
 
 import numpy as np
@@ -21,7 +20,6 @@ _SHARE_WITH_NUMBERS = 0.7  # room for a changed name and its pronouns
 _SHARE_WITHOUT_NUMBERS = 0.85  # here one word may be all that tells two questions apart
 _SHORTEST_QUOTATION = 5  # fewer units than this turn up inside other questions by chance
 _LONGEST_ALIGNMENT = 600  # aligning takes quadratic time
-_SUSPECTS = 32
 
 _SIGN = r"(?:(?<![a-z\d)])(?<![\d)] )(?<!\b[a-z] )-)?"  # not a hyphen or a subtraction, however it is spaced
 _NUMBER = rf"{_SIGN}(?:(?:\d{{1,3}}(?:,\d{{2,3}}){{0,9}},\d{{3}}(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
@@ -66,18 +64,6 @@ def is_near_copy(first: Wording, second: Wording) -> bool:
     return _holds(first, second.units) or _holds(second, first.units)
 
 
-def near_copy_finder(questions: Iterable[str]) -> Callable[[str], bool]:
-    """Tells whether a text is a near copy of any of the questions. Only those that share most of its words can be."""
-    known = [(frozenset(wording.units), wording) for wording in map(Wording.of, questions)]
-
-    def is_copy(text: str) -> bool:
-        words = frozenset((wording := Wording.of(text)).units)
-        closest = nlargest(_SUSPECTS, known, key=lambda pair: len(words & pair[0]) / min(len(words), len(pair[0])))
-        return any(is_near_copy(wording, other) for _, other in closest)
-
-    return is_copy
-
-
 class NearCopies:
     """Finds a text's near copies among many questions. Counting shared units and numbers rules out nearly all."""
 
@@ -88,8 +74,8 @@ class NearCopies:
             for occurrence in _occurrences(wording.units):
                 holders[occurrence].append(position)
         self._holders = {occurrence: np.array(positions) for occurrence, positions in holders.items()}
-        self._lengths = np.array([len(wording.units) for wording in self._wordings])
-        self._numbers = np.array([len(_numbers(wording.units)) for wording in self._wordings])
+        self._numbers = np.array([len(_numbers(w.units)) for w in self._wordings])
+        self._least_shared = np.array([_least_share(_numbers(w.units)) * len(w.units) for w in self._wordings])
 
     def of(self, text: str) -> Iterator[int]:
         """The positions of the questions that the text is a near copy of."""
@@ -97,14 +83,24 @@ class NearCopies:
         units = wording.units
         numbers = _numbers(units)
         shared, shared_numbers = self._shared(units), self._shared(numbers)
-        may_hold = (shared_numbers == self._numbers) & (shared >= _SHARE_WITH_NUMBERS * self._lengths)
-        may_be_held = (shared_numbers == len(numbers)) & (shared >= _SHARE_WITH_NUMBERS * len(units))
+        may_hold = (shared_numbers == self._numbers) & (shared >= self._least_shared)
+        may_be_held = (shared_numbers == len(numbers)) & (shared >= _least_share(numbers) * len(units))
         suspects = np.flatnonzero(may_hold | may_be_held).tolist()
         return (position for position in suspects if is_near_copy(wording, self._wordings[position]))
 
     def _shared(self, units: Iterable[str]) -> np.ndarray:
         holders = [self._holders[occurrence] for occurrence in _occurrences(units) if occurrence in self._holders]
         return np.bincount(np.concatenate([np.zeros(0, int), *holders]), minlength=len(self._wordings))
+
+
+def near_copy_finder(questions: Iterable[str]) -> Callable[[str], bool]:
+    """Tells whether a text is a near copy of any of the questions."""
+    copies = NearCopies(questions)
+    return lambda text: next(copies.of(text), None) is not None
+
+
+def _least_share(numbers: list[str]) -> float:
+    return _SHARE_WITH_NUMBERS if numbers else _SHARE_WITHOUT_NUMBERS
 
 
 def _occurrences(units: Iterable[str]) -> list[tuple[str, int]]:
@@ -114,7 +110,7 @@ def _occurrences(units: Iterable[str]) -> list[tuple[str, int]]:
 def _holds(whole: Wording, part: Units) -> bool:
     """Whether `whole` is nearly `part`, give or take sentences of instruction before and after it."""
     units, numbers = whole.units, _numbers(part)
-    share = _SHARE_WITH_NUMBERS if numbers else _SHARE_WITHOUT_NUMBERS
+    share = _least_share(numbers)
     if Counter(numbers) - Counter(_numbers(units)) or _shared(part, units) < share * len(part):
         return False
     if not numbers and _numbers(units) and len(part) <= len(units) / 2:

@@ -32,7 +32,7 @@ class Targets:
         self._plain = [plain(text) for text in texts]
         self._by_text = {text: target for target, text in enumerate(self._plain)}
         self._near_copies = NearCopies(texts)
-        self._runs: dict[tuple[str, ...], set[int]] = defaultdict(set)
+        self._runs: dict[int, set[int]] = defaultdict(set)
         for text, target in self._by_text.items():
             for length in (SHORT_RUN, LONG_RUN):
                 for run in _runs(tokens(text), length):
@@ -44,7 +44,7 @@ class Targets:
         for text, spelling in texts.items():
             if spelling in self._by_text:
                 yield Overlap(self._by_text[spelling], "the same text", True)
-            yield from (Overlap(target, "a near copy", True) for target in self._near_copies.of(text))
+            yield from (Overlap(target, "nearly the same text", True) for target in self._near_copies.of(text))
         for spelling in texts.values():
             yield from self._shared_runs(spelling)
 
@@ -55,10 +55,10 @@ class Targets:
             return
         long = list(filter(None, map(self._runs.get, _runs(words, LONG_RUN))))
         if all(len(targets) < SEVERAL for targets in long):
-            yield from (Overlap(t, f"{LONG_RUN} tokens in a row", False) for t in sorted(set().union(*long)))
+            yield from (Overlap(t, f"the same {LONG_RUN} tokens in a row", False) for t in sorted(set().union(*long)))
         for target in sorted(set().union(*(targets for targets in short if len(targets) < SEVERAL))):
             if _is_similar(text, self._plain[target]):
-                yield Overlap(target, f"{SHORT_RUN} tokens in a row and similar text", False)
+                yield Overlap(target, f"similar text, and the same {SHORT_RUN} tokens in a row", False)
 
 
 def contaminated(corpus: Corpus, texts: Sequence[str], on_progress: OnProgress) -> np.ndarray:
@@ -77,8 +77,8 @@ def contaminated(corpus: Corpus, texts: Sequence[str], on_progress: OnProgress) 
     return mask
 
 
-def _runs(words: Sequence[str], length: int) -> Iterator[tuple[str, ...]]:
-    return zip(*(words[start:] for start in range(length)), strict=False)
+def _runs(words: Sequence[str], length: int) -> Iterator[int]:
+    return map(hash, zip(*(words[start:] for start in range(length)), strict=False))
 
 
 def _is_similar(first: str, second: str) -> bool:

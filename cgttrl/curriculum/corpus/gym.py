@@ -16,11 +16,12 @@ MAX_SIZE = 2_000_000
 
 # Only these may verify: they read a response as text or a number, where some others pass it to `eval`.
 GENERATORS = (
-    "aiw base_conversion basic_arithmetic calendar_arithmetic chain_sum count_bits decimal_chain_sum "
-    "family_relationships fraction_simplification gcd isomorphic_strings lcm leg_counting letter_counting "
-    "number_format number_sequence products ransom_note simple_equations simple_geometry spell_backward syllogism "
-    "time_intervals word_sequence_reversal word_sorting"
-).split()
+    *("aiw", "base_conversion", "basic_arithmetic", "calendar_arithmetic", "chain_sum", "count_bits"),
+    *("decimal_chain_sum", "family_relationships", "fraction_simplification", "gcd", "isomorphic_strings", "lcm"),
+    *("leg_counting", "letter_counting", "number_format", "number_sequence", "products", "ransom_note"),
+    *("simple_equations", "simple_geometry", "spell_backward", "syllogism", "time_intervals"),
+    *("word_sequence_reversal", "word_sorting"),
+)
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,21 @@ def generate(request: Request, on_progress: Callable[[str, float], None]) -> Ite
 
 
 def is_right(task: Task, answer: str) -> bool:
-    """Whether the generator's own verifier gives full marks. It gives some for an answer that merely holds the right one."""
+    """Whether the generator's own verifier gives full marks. It gives part marks to many wrong answers."""
     entry = json.loads(task.tests)
     score = _generator(entry["generator"]).score_answer
     try:
-        return bool(score(answer.strip(), entry) >= 1)
+        return bool(score(answer.strip(), entry) == 1)
     except (ValueError, ArithmeticError):
         return False
+
+
+def check_entry(tests: str) -> None:
+    """Raise ValueError unless `is_right` can use these tests."""
+    entry = json.loads(tests)
+    if not isinstance(entry, dict) or not {"answer", "metadata", "generator"} <= entry.keys():
+        raise ValueError(f"they are not an entry of {NAME}")
+    _check_generator(entry["generator"])
 
 
 @cache

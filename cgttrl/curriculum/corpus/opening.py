@@ -9,7 +9,7 @@ from pathlib import Path
 from cgttrl.curriculum.corpus import gym
 from cgttrl.curriculum.corpus.parts import Part, cached_part
 from cgttrl.curriculum.corpus.rows import flaw, row_task
-from cgttrl.curriculum.task import Task
+from cgttrl.curriculum.task import Kind, Task
 from cgttrl.data import Columns, Source, hub
 from cgttrl.data.columns import Wanted
 from cgttrl.data.readers import POOL_SPLIT
@@ -33,6 +33,10 @@ class Corpus:
     @property
     def fingerprint(self) -> str:
         return digest([part.fingerprint for part in self.parts])
+
+    @property
+    def kinds(self) -> frozenset[Kind]:
+        return frozenset().union(*(part.kinds for part in self.parts))
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))
@@ -75,14 +79,14 @@ def _open(source: CorpusSource, columns: Columns, keep_flawed: bool, on_progress
     name = _name(source)
 
     def read() -> Iterator[Task]:
-        for row in read_rows(source, Wanted("question", columns, POOL_SPLIT)):
+        for row in read_rows(source, Wanted("question", columns, POOL_SPLIT, streamed=True)):
             task = row_task(row)
             if not keep_flawed and (reason := flaw(task)):
-                raise row.error(f"{reason}. Mend the row, or let `cgttrl corpus build` drop such rows.")
+                raise row.error(f"the task has {reason}. Mend the row, or let `cgttrl corpus build` drop such rows.")
             on_progress(f"Reading {name}", 0.0)
             yield task if task.dataset else replace(task, dataset=name)
 
-    files = source_files(source, POOL_SPLIT)
+    files = source_files(source, POOL_SPLIT, streamed=True)
     if not files:
         return Part.of(read())
     key = files_key(files, columns)

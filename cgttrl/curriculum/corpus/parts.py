@@ -12,7 +12,7 @@ from typing import BinaryIO
 import pyarrow as pa
 from filelock import FileLock
 
-from cgttrl.curriculum.task import Task
+from cgttrl.curriculum.task import Kind, Task
 from cgttrl.storage import cache_folder, json_lines
 
 FORMAT_VERSION = 1  # raise it when the file changes, or the same source would be read as other tasks
@@ -23,26 +23,31 @@ _BATCH = 64  # few, as one task's tests can take megabytes
 @dataclass(frozen=True, eq=False)
 class Part:
     fingerprint: str  # a hash of the tasks, in order
-    _table: pa.Table
+    _batches: Sequence[pa.RecordBatch]
 
     @classmethod
     def of(cls, tasks: Iterable[Task]) -> "Part":
         marked = list(_marked_batches(tasks))
-        return cls(marked[-1][1], pa.Table.from_batches(batch for batch, _ in marked))
+        return cls(marked[-1][1], [batch for batch, _ in marked])
+
+    @property
+    def kinds(self) -> set[Kind]:
+        return {kind for batch in self._batches for kind in batch["kind"].unique().to_pylist()}
 
     def __len__(self) -> int:
-        return self._table.num_rows
+        return _BATCH * (len(self._batches) - 1) + len(self._batches[-1])
 
     def __getitem__(self, position: int) -> Task:
-        return Task(**self._table.slice(range(len(self))[position], 1).to_pylist()[0])
+        batch, row = divmod(range(len(self))[position], _BATCH)
+        return Task(**self._batches[batch].slice(row, 1).to_pylist()[0])
 
     def __iter__(self) -> Iterator[Task]:
         return self.without()
 
     def without(self, *names: str) -> Iterator[Task]:
         """The tasks with these fields left empty, and so unread."""
-        for batch in self._table.drop_columns(list(names)).to_batches():
-            yield from (Task(**cells) for cells in batch.to_pylist())
+        for batch in self._batches:
+            yield from (Task(**cells) for cells in batch.drop_columns(list(names)).to_pylist())
 
 
 def cached_part(key: str, read: Callable[[], Iterable[Task]]) -> Part:
@@ -62,7 +67,9 @@ def cached_part(key: str, read: Callable[[], Iterable[Task]]) -> Part:
 def _load(path: Path) -> Part:
     reader = pa.ipc.open_file(pa.memory_map(str(path)))
     last = reader.get_batch_with_custom_metadata(reader.num_record_batches - 1)
-    return Part(last.custom_metadata["fingerprint"].decode(), reader.read_all())
+    table = reader.read_all()
+    table.drop_columns("tests").validate(full=True)  # the tests may be gigabytes
+    return Part(last.custom_metadata["fingerprint"].decode(), table.to_batches())
 
 
 def batches(tasks: Iterable[Task]) -> Iterator[Sequence[dict[str, str]]]:

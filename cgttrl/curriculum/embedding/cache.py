@@ -21,18 +21,20 @@ def cached_batches(key: Any, size: int, batch_size: int, compute: Callable[[rang
     folder = cache_folder() / "embeddings" / f"{digest([key, batch_size])}.v{FORMAT_VERSION}"
     for start in range(0, size, batch_size):
         path = folder / f"{start}.npz"
-        try:
-            vectors = _load(path)
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+        if (vectors := _load(path)) is None:
             vectors = compute(range(start, min(start + batch_size, size)))
             with suppress(OSError):  # a cache that cannot be written costs time, and is no reason to fail
                 _save(path, vectors)
         yield vectors
 
 
-def _load(path: Path) -> Vectors:
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-        return arrays["dense"] if "dense" in arrays else sparse.load_npz(path)
+def _load(path: Path) -> Vectors | None:
+    """The archive's checksums catch damage."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            return arrays["dense"] if "dense" in arrays else sparse.load_npz(path)
+    except (OSError, ValueError, KeyError, EOFError, RuntimeError, BadZipFile):
+        return None
 
 
 def _save(path: Path, vectors: Vectors) -> None:

@@ -1,8 +1,9 @@
 """A sentence-embedding model in the layout of sentence-transformers, run by transformers alone."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +34,11 @@ class SentenceEncoder:
                 "folder or hub name, such as sentence-transformers/all-MiniLM-L6-v2."
             )
         self._files = locate_model(name)
-        self._pooling = _pooling(self._files)
-        self._options = _settings(self._files, "sentence_bert_config.json")
+        try:
+            self._pooling = _pooling(self._files)
+            self._options = dict(_settings(self._files, "sentence_bert_config.json"))
+        except (json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"The settings of {name} are damaged ({error!r}). Fetch the model again.") from error
         self.identity = ["sentence", self._files.revision, self._pooling, self._options]
 
     def encode(self, texts: Sequence[tuple[str, Kind]], heartbeat: Heartbeat) -> np.ndarray:
@@ -98,11 +102,11 @@ def _pooling(files: ModelFiles) -> tuple[str, str]:
 
 def _settings(files: ModelFiles, name: str) -> Any:
     """One of the model's JSON files, fetched if need be; nothing if it has no such file."""
-    if files.folder != Path(files.name) and not (files.folder / name).exists():
+    path = files.folder / name
+    if files.folder != Path(files.name) and not path.exists():
         from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download, try_to_load_from_cache
 
-        for_file = partial(lambda call: call(files.name, name, revision=files.revision))
-        if for_file(try_to_load_from_cache) is not _CACHED_NO_EXIST:
+        if try_to_load_from_cache(files.name, name, revision=files.revision) is not _CACHED_NO_EXIST:
             with hub_access("model", files.name), suppress(errors.RemoteEntryNotFoundError):
-                for_file(hf_hub_download)
-    return read_json(files.folder / name)
+                hf_hub_download(files.name, name, revision=files.revision)
+    return json.loads(path.read_bytes()) if path.exists() else {}
