@@ -87,6 +87,9 @@ class Environment:
                     f"{self.origin.line_of('prompt')}: `prompt` returned {reprlib.repr(prompt)}, not text."
                 )
             self._draw(state)
+        if state.figure is not None:
+            with self.origin.blamed("The starting state could not be rewarded", "reward"):
+                self._rewarded(state)
 
     def start(self, seed: int) -> State:
         start = self.definition.start
@@ -94,7 +97,8 @@ class Environment:
         if seed not in self._starts:
             with self.origin.blamed("The starting state could not be made", "start"):
                 solution = _as_data(start(seed) if callable(start) else start)
-            self._starts[seed] = State() if solution is None else self._scored_start(solution)
+            with self.origin.blamed("The starting state could not be scored", "score"):
+                self._starts[seed] = State() if solution is None else self._given(solution)
         return self._starts[seed]
 
     def prompt(self, state: State) -> str:
@@ -104,7 +108,7 @@ class Environment:
     def evaluate(self, response: str, parent: State) -> Evaluation:
         """Thread-safe. Whatever is wrong with the response, the result is a failure and not an exception."""
         try:
-            return self._candidate(answer_in(response, self.definition.form), parent)
+            return self._rewarded(self._candidate(answer_in(response, self.definition.form), parent))
         except InputError:  # the machine is at fault
             raise
         except (Exception, SystemExit) as error:
@@ -114,18 +118,19 @@ class Environment:
         """Check a claimed solution as it stands, with no repairs. A figure that the file claims is never read."""
         path, form = Path(path), self.definition.form
         text = _read(path)
-        is_answer = path.suffix.lower() != ".json" and (form in ("source", "text") or path.suffix == ".py")
-        claim = None if is_answer else self._claim(path, text)
-        if is_answer or form == "source":
+        is_program = form == "program" and path.suffix == ".py"
+        is_plain = is_program or (form in ("source", "text") and path.suffix.lower() != ".json")
+        claim = text if is_plain else self._claim(path, text)
+        if is_program or form == "source":
             self._check_machine()
-        parent = self.start(0) if is_answer and form == "program" else State()
+        parent = self.start(0) if is_program else State()
         try:
-            state = self._candidate(text, parent).state if is_answer else self._scored("", claim).state
+            state = self._candidate(text, parent) if is_program else self._given(_as_data(claim))
         except InputError:
             raise
         except (Exception, SystemExit) as error:
             return Verdict(False, None, self._reason(error))
-        return Verdict(True, state and state.figure, "")
+        return Verdict(True, state.figure, "")
 
     def picture(self, state: State) -> str | None:
         """A self-contained SVG of shapes and text alone, if the environment can draw this state."""
@@ -140,7 +145,7 @@ class Environment:
             with self.origin.blamed("The environment's own check failed"):
                 self.definition.check()
 
-    def _candidate(self, code: str, parent: State) -> Evaluation:
+    def _candidate(self, code: str, parent: State) -> State:
         definition, output = self.definition, ""
         if definition.form == "program":
             returned, output = run_program(code, parent.artefact, self.helpers, definition.seconds)
@@ -151,25 +156,32 @@ class Environment:
             solution = code.strip() if definition.form == "text" else code
         return self._scored(code, _as_data(definition.tidy(solution) if definition.tidy else solution), output)
 
-    def _scored_start(self, solution: Any) -> State:
+    def _given(self, solution: Any) -> State:
+        """A solution that no model wrote: a start, or a claim."""
         form = self.definition.form
-        as_written = solution if isinstance(solution, str) and form != "json" else json.dumps(solution)
-        with self.origin.blamed("The starting state could not be scored", "score"):
-            if form == "text" and isinstance(solution, str):
-                return self._candidate(solution, State()).state or State()
-            return self._scored(self.definition.starter if form == "program" else as_written, solution).state or State()
+        if form in ("text", "source") and isinstance(solution, str):
+            return self._candidate(solution, State())
+        if form == "source":
+            raise ValueError(f"the solution is {reprlib.repr(solution)}, not source code")
+        return self._scored(self.definition.starter if form == "program" else json.dumps(solution), solution)
 
-    def _scored(self, code: str, solution: Any, output: str = "") -> Evaluation:
+    def _scored(self, code: str, solution: Any, output: str = "") -> State:
         definition = self.definition
         if solution is None:
             raise ValueError("the solution is empty")
         # A copy, in case the scorer sorts or pops what it is given.
         figure = _finite("score", definition.score(json.loads(json.dumps(solution))))
-        signed = figure if definition.maximize else -figure
-        value = _finite("value", definition.archive_value(figure)) if definition.archive_value else signed
-        reward = _finite("reward", definition.reward(figure)) if definition.reward else signed
-        state = State(code, None if definition.form == "source" else solution, value, figure, output)
-        return Evaluation(state, reward, archivable=not definition.archivable or bool(definition.archivable(solution)))
+        value = _finite("value", (definition.archive_value or self._signed)(figure))
+        return State(code, None if definition.form == "source" else solution, value, figure, output)
+
+    def _rewarded(self, state: State) -> Evaluation:
+        reward, archivable = self.definition.reward or self._signed, self.definition.archivable
+        assert state.figure is not None
+        is_kept = not archivable or bool(archivable(_solution(state)))
+        return Evaluation(state, _finite("reward", reward(state.figure)), archivable=is_kept)
+
+    def _signed(self, figure: float) -> float:
+        return figure if self.maximize else -figure
 
     def _claim(self, path: Path, text: str) -> Any:
         try:
@@ -182,7 +194,7 @@ class Environment:
     def _draw(self, state: State) -> str | None:
         if not self.definition.picture or state.figure is None:
             return None
-        return inert(self.definition.picture(state.code if state.artefact is None else state.artefact))
+        return inert(self.definition.picture(_solution(state)))
 
     def _reason(self, error: BaseException) -> str:
         is_rejection = isinstance(error, ValueError | AssertionError) and str(error)
@@ -195,13 +207,21 @@ def open_environment(source: Any, **options: Any) -> Environment:
 
     Every environment takes `seconds`, the time limit of a Python candidate. An option that is None is left out.
     """
-    if isinstance(source, Environment):
-        return source
     options = {name: value for name, value in options.items() if value is not None}
+    if isinstance(source, Environment):
+        if options:
+            raise InputError(
+                f"{source.name} is already open, so {', '.join(options)} must be given where it is opened."
+            )
+        return source
     origin, definition = load(source, dict(options))
     with origin.blamed("The source of the helpers could not be read", "helpers"):
         helpers = source_of(*definition.helpers)
     return Environment(origin, fingerprint(origin, options), definition, helpers)
+
+
+def _solution(state: State) -> Any:
+    return state.code if state.artefact is None else state.artefact
 
 
 def _finite(what: str, number: Any) -> float:

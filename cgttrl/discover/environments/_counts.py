@@ -74,6 +74,8 @@ def _delimited(path: Path) -> np.ndarray:
             if len(rows[-1]) != len(rows[0]):
                 raise ValueError(f"line {reader.line_num} has {len(rows[-1])} counts, not {len(rows[0])}")
             _check_size((len(rows), len(rows[0])))
+    if not rows:
+        raise ValueError("it has no rows")
     return np.array(rows)
 
 

@@ -1,5 +1,6 @@
 """The names that an environment's file may define."""
 
+import dis
 import inspect
 import math
 import os
@@ -53,6 +54,11 @@ class Definition:
                     f"a function of {inspect.signature(value)}" if inspect.isfunction(value) else reprlib.repr(value)
                 )
                 yield field.name, f"`{field.name}` is {shown}; it must be {wanted}"
+        copied = {"math", "np", *(helper.__name__ for helper in self.helpers)}
+        for helper in self.helpers:
+            used = {step.argval for step in dis.get_instructions(helper) if step.opname == "LOAD_GLOBAL"}
+            for name in sorted(used & helper.__globals__.keys() - copied):
+                yield helper.__name__, f"`{name}` will not be in the sandbox; a helper sees only math, np and helpers"
 
 
 def _takes(function: Any, count: int) -> bool:

@@ -31,8 +31,10 @@ def _progress(definition: Definition, state: "State") -> list[str]:
     if state.output.strip():
         parts.append(f"The end of what it printed:\n{_fenced(state.output)}")
     solution = json.dumps(state.artefact)
-    shown = f":\n{_fenced(solution)}" if len(solution) <= _LONGEST_SHOWN else f" has length {len(state.artefact)}."
-    return [*parts, f"The solution so far{shown}"]
+    if len(solution) <= _LONGEST_SHOWN:
+        return [*parts, f"The solution so far:\n{_fenced(solution)}"]
+    size = f"a list of {len(state.artefact)} entries" if isinstance(state.artefact, list) else "too long to show"
+    return [*parts, f"The solution so far is {size}."]
 
 
 def _request(definition: Definition, state: "State") -> str:

@@ -21,7 +21,7 @@ def answer_in(response: str, form: str) -> str:
 
 def run_program(code: str, previous: Any, helpers: str, seconds: float) -> tuple[Any, str]:
     """What solve() returned, and the end of what it printed."""
-    preamble = helpers and f"import math\nimport numpy as np\n\n{helpers}"
+    preamble = helpers and f"from __future__ import annotations\nimport math\nimport numpy as np\n\n{helpers}"
     limits = sandbox.Limits(seconds=seconds, memory_bytes=2 << 30, output_bytes=16 << 20, value_bytes=16 << 20)
     outcome = succeeded(sandbox.call(code, "solve", variables={"previous": previous}, preamble=preamble, limits=limits))
     return outcome.value, outcome.stdout[-_SHOWN_OUTPUT:]

@@ -28,13 +28,13 @@ class Contest:
     def description(self) -> str:
         return f"""\
 Write a C++20 program that draws a net around many mackerel and few sardines, in {self.case_seconds:g} seconds.
-Standard input holds N = {FISH}, then N lines "x y" for the mackerel, then N for the sardines. The points are distinct, \
-with whole coordinates from 0 to {SIDE}. Each kind comes in 10 to 25 normal clusters of random weights, with centres \
-from 20000 to 80000 and deviations from 1000 to 5000.
+Standard input holds N = {FISH}, then N lines "x y" for the mackerel, then N for the sardines. The points are \
+distinct, with whole coordinates from 0 to {SIDE}. Each kind comes in 10 to 25 normal clusters of random weights, with \
+centres from 20000 to 80000 and deviations from 1000 to 5000.
 Print a polygon: m, from 4 to {MOST_VERTICES}, then m lines "x y" of whole numbers from 0 to {SIDE}. Its edges must be \
-parallel to the axes, and at most {LONGEST_OUTLINE} long in all. Edges may meet only their two neighbours, at their ends.
-A case scores max(0, mackerel - sardines + 1), counting the fish inside the polygon or on it. The score is the mean of \
-{self.cases} cases. A program that breaks a rule or is late on any case has no score."""
+parallel to the axes, and at most {LONGEST_OUTLINE} long in all. An edge may meet only its neighbours, at its ends.
+A case scores max(0, mackerel - sardines + 1), counting the fish inside the polygon or on it. The score is the mean \
+of {self.cases} cases. A program that breaks a rule or is late on any case has no score."""
 
     def check(self) -> None:
         if sandbox.run(["g++", "-std=gnu++20", "-fsyntax-only", "-xc++", "-"], limits=_COMPILING).status != "ok":

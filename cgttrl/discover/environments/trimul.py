@@ -83,8 +83,8 @@ def build(seconds: float = 1200) -> Kernel:
     plain = [*small, (1, 128, 768), (2, 768, 128)]
     large = [(1, 1024, 384), (1, 1024, 768)]
     return Kernel(
-        goal="Write the fastest forward pass that you can of the outgoing triangle multiplicative update, in Triton and "
-        "PyTorch for an NVIDIA GPU. The batch is 1 or 2, n is 32 to 1024, dim is 128 to 768 and hidden_dim is 128. "
+        goal="Write the fastest forward pass that you can of the outgoing triangle multiplicative update, in Triton "
+        "and PyTorch for an NVIDIA GPU. The batch is 1 or 2, n is 32 to 1024, dim is 128 to 768 and hidden_dim is 128. "
         "x is normal or Cauchy, and the mask is of floats or integers.",
         task=Triangles(),
         reference=reference,
