@@ -42,6 +42,11 @@ class Architecture:
         return {f"model.layers.{i}.{name}": shape for i in range(self.layers) for name, shape in shapes.items()}
 
     @property
+    def parameters(self) -> int:
+        """In the layers' matrices and the head."""
+        return sum(outputs * inputs for outputs, inputs in self.layer_shapes.values()) + self.vocabulary * self.width
+
+    @property
     def kv_values_per_token(self) -> int:
         return 2 * self.layers * self.kv_heads * self.head_width
 

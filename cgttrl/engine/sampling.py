@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from itertools import count
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -25,6 +26,10 @@ class CacheSize:
     samples: int  # in each place
     prompt_tokens: int
     new_tokens: int
+
+    @property
+    def place_tokens(self) -> int:
+        return self.prompt_tokens + self.samples * self.new_tokens
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +67,115 @@ class _Draft:
     draws: np.ndarray = field(init=False)
 
 
+Client = TypeVar("Client")
+
+
+class Job(Generic[Client]):
+    """The groups that one caller wants. They start in parts that each fill one place of the cache."""
+
+    def __init__(self, client: Client, capacity: Capacity, prompts: Sequence[Prompt], sampling: Sampling) -> None:
+        self.client, self.sampling = client, sampling
+        self.size = size = _cache_size(capacity, prompts, sampling)
+        self._groups = [[_Draft(prompt, sample) for sample in range(sampling.group_size)] for prompt in prompts]
+        self.waiting = deque(
+            group[first : first + size.samples]
+            for group in self._groups
+            for first in range(0, len(group), size.samples)
+        )
+        self.running: list[tuple[int, _Draft]] = []  # with its place in the cache
+        self.ended = 0
+
+    @property
+    def places(self) -> set[int]:
+        return {place for place, _ in self.running}
+
+    @property
+    def is_done(self) -> bool:
+        return not (self.waiting or self.running)
+
+    def completions(self) -> list[list[Completion]]:
+        end_ids = self.sampling.end_ids
+        return [[Completion(d.tokens, d.logprobs, d.tokens[-1] in end_ids) for d in group] for group in self._groups]
+
+    def start_part(self, place: int) -> None:
+        for draft in self.waiting.popleft():
+            draft.draws = draft.prompt.draws(draft.sample, self.sampling.max_tokens)
+            self.running.append((place, draft))
+
+    def extend(self, tokens: Tokens, logprobs: Sequence[float]) -> None:
+        for (_, draft), token, logprob in zip(self.running, tokens, logprobs, strict=True):
+            draft.tokens.append(token)
+            draft.logprobs.append(logprob)
+        self.running = [
+            (place, draft)
+            for place, draft in self.running
+            if draft.tokens[-1] not in self.sampling.end_ids and len(draft.tokens) < self.sampling.max_tokens
+        ]
+        self.ended += len(tokens) - len(self.running)
+
+
+class Scheduler(Generic[Client]):
+    """Between steps, jobs may be added to `jobs` and taken out of it. Each one's rows are adjacent."""
+
+    def __init__(self, start: Callable[[CacheSize, Mapping[int, Client]], Decoding], capacity: Capacity) -> None:
+        """`start` gets the first job's size, which more jobs may exceed, and a live view of whose each place is."""
+        self._start, self._capacity = start, capacity
+        self._clients: dict[int, Client] = {}
+        self._decoding: Decoding | None = None
+        self.jobs: list[Job[Client]] = []
+
+    def step(self) -> list[tuple[Job[Client], Tokens]]:
+        """Read some prompts if there is room, or else decode once. Returns the jobs served, and their new tokens."""
+        self._decoding = self._decoding or self._start(self.jobs[0].size, self._clients)
+        self._clients.clear()
+        self._clients.update({place: job.client for job in self.jobs for place, _ in job.running})
+        if (job := self._next_in_line()) and (prefixes := self._start_parts(job)):
+            self._decoding.prefill(prefixes)
+            return [(job, [])]
+        return self._decode(self._decoding)
+
+    def _next_in_line(self) -> Job[Client] | None:
+        """The job with the fewest rows, or that has waited longest, so that none starves another."""
+        ready = [job for job in self.jobs if job.waiting and len(job.places) < job.size.places]
+        return min(ready, key=lambda job: len(job.running), default=None)
+
+    def _start_parts(self, job: Job[Client]) -> dict[int, Tokens]:
+        prefixes: dict[int, Tokens] = {}
+        while self._next_in_line() is job and self._has_room(job):
+            prefix = job.waiting[0][0].prompt.tokens[:-1]
+            if prefixes and sum(map(len, prefixes.values())) + len(prefix) > self._capacity.prompt_tokens:
+                break
+            place = next(place for place in count() if place not in self._clients)
+            prefixes[place], self._clients[place] = prefix, job.client
+            job.start_part(place)
+            self.jobs.sort(key=lambda other: other is job)  # to the back of the line
+        return prefixes
+
+    def _has_room(self, job: Job[Client]) -> bool:
+        rows = sum(len(other.running) for other in self.jobs)
+        promised = sum(len(other.places) * other.size.place_tokens for other in self.jobs)
+        return not rows or (
+            rows + len(job.waiting[0]) <= self._capacity.rows
+            and promised + job.size.place_tokens <= self._capacity.cached_tokens
+        )
+
+    def _decode(self, decoding: Decoding) -> list[tuple[Job[Client], Tokens]]:
+        jobs = [job for job in self.jobs if job.running]
+        drafts = [draft for job in jobs for _, draft in job.running]
+        tokens, logprobs = decoding.decode(
+            [Row(place, d.sample % job.size.samples, len(d.tokens)) for job in jobs for place, d in job.running],
+            [(draft.tokens or draft.prompt.tokens)[-1] for draft in drafts],
+            [len(draft.prompt.tokens) + len(draft.tokens) - 1 for draft in drafts],
+            np.array([draft.draws[len(draft.tokens)] for draft in drafts]),
+        )
+        served, first = [], 0
+        for job in jobs:
+            rows = slice(first, first := first + len(job.running))
+            job.extend(tokens[rows], logprobs[rows])
+            served.append((job, tokens[rows]))
+        return served
+
+
 def sample(
     start: Callable[[CacheSize], Decoding],
     capacity: Capacity,
@@ -69,50 +183,13 @@ def sample(
     sampling: Sampling,
     on_tokens: OnTokens,
 ) -> list[list[Completion]]:
-    size = _cache_size(capacity, prompts, sampling)
-    decoding = start(size)
-    groups = [[_Draft(prompt, sample) for sample in range(sampling.group_size)] for prompt in prompts]
-    waiting = deque(
-        group[first : first + size.samples] for group in groups for first in range(0, len(group), size.samples)
-    )
-    running: list[tuple[int, _Draft]] = []  # with its place in the cache
-    ended = 0
-
-    while waiting or running:
-        free_places = sorted(set(range(size.places)) - {place for place, _ in running})
-        starting: dict[int, Tokens] = {}
-        while waiting and free_places and len(running) + len(waiting[0]) <= capacity.rows:
-            prefix = waiting[0][0].prompt.tokens[:-1]
-            if starting and sum(map(len, starting.values())) + len(prefix) > capacity.prompt_tokens:
-                break
-            starting[place := free_places.pop(0)] = prefix
-            for draft in waiting.popleft():
-                draft.draws = draft.prompt.draws(draft.sample, sampling.max_tokens)
-                running.append((place, draft))
-        if starting:
-            decoding.prefill(starting)
-            on_tokens([], ended)
-            continue
-
-        drafts = [draft for _, draft in running]
-        tokens, logprobs = decoding.decode(
-            [Row(place, draft.sample % size.samples, len(draft.tokens)) for place, draft in running],
-            [(draft.tokens or draft.prompt.tokens)[-1] for draft in drafts],
-            [len(draft.prompt.tokens) + len(draft.tokens) - 1 for draft in drafts],
-            np.array([draft.draws[len(draft.tokens)] for draft in drafts]),
-        )
-        for draft, token, logprob in zip(drafts, tokens, logprobs, strict=True):
-            draft.tokens.append(token)
-            draft.logprobs.append(logprob)
-        running = [
-            (place, draft)
-            for place, draft in running
-            if draft.tokens[-1] not in sampling.end_ids and len(draft.tokens) < sampling.max_tokens
-        ]
-        ended += len(drafts) - len(running)
-        on_tokens(tokens, ended)
-
-    return [[Completion(d.tokens, d.logprobs, d.tokens[-1] in sampling.end_ids) for d in group] for group in groups]
+    """For one caller, whose work never exceeds the size that `start` is given."""
+    scheduler = Scheduler[None](lambda size, _: start(size), capacity)
+    scheduler.jobs.append(job := Job(None, capacity, prompts, sampling))
+    while not job.is_done:
+        [(_, tokens)] = scheduler.step()
+        on_tokens(tokens, job.ended)
+    return job.completions()
 
 
 def _cache_size(capacity: Capacity, prompts: Sequence[Prompt], sampling: Sampling) -> CacheSize:

@@ -54,6 +54,15 @@ def total_memory(device: torch.device) -> int:
     return memory.total_memory()
 
 
+def working_memory(device: torch.device, weight_bytes: int) -> int:
+    """For the sampler's cache, or for the learner's activations."""
+    if device.type == "cpu":  # a laptop has other things to hold
+        return min(total_memory(device) // 4, int(3.6e9))
+    if device.type == "mps":
+        return total_memory(device) // 4
+    return max(total_memory(device) - weight_bytes, 0) * 6 // 10
+
+
 def _bytes_per_parameter(dtype: torch.dtype) -> int:
     return max(dtype.itemsize, 2)  # int8 keeps a copy for each direction
 

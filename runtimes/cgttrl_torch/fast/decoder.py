@@ -1,17 +1,22 @@
 """The model itself, over a flat run of tokens. Who attends to whom is the caller's business."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, chain
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from cgttrl.engine.weights import Weights
 from cgttrl.objective import Tokens
-from cgttrl_torch.fast.backend import Attend, Backend
-from cgttrl_torch.fast.linear import Linear
+from cgttrl_torch.fast.attention import Attend
+from cgttrl_torch.fast.backend import Backend, Thrift
+from cgttrl_torch.fast.linear import ALL_ROWS, Linear, Lora
+
+Loras = Sequence[Lora] | None  # an adapter, as one for each of `Decoder.linears`
 
 
 def _gain(backend: Backend, weights: Weights, norm: str) -> Tensor:
@@ -38,15 +43,22 @@ class Layer:
             gains = [query_gain] * model.heads + [key_gain] * model.kv_heads
             self._head_gains = torch.stack(gains).to(backend.device, backend.dtype)
 
+    def __call__(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend, thrift: Thrift) -> Tensor:
+        if thrift == Thrift.LAYERS:
+            return checkpoint(
+                self, hidden, cos, sin, attend, Thrift.WIDEST, use_reentrant=False, preserve_rng_state=False
+            )
+        return self.mlp(self.attention(hidden, cos, sin, attend), thrift)
+
     def attention(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend) -> Tensor:
         qkv = self.qkv(self._backend.normalize(hidden), self._attention_gain.mul)
         queries, kv = self._backend.rotate(self._normalize_heads(qkv), cos, sin)
         return self.out(attend(self._index, queries, kv), residual=hidden)
 
-    def mlp(self, hidden: Tensor, *, lean: bool) -> Tensor:
+    def mlp(self, hidden: Tensor, thrift: Thrift) -> Tensor:
         gate, normed = self._backend.gate, self._backend.normalize(hidden)
         widen = partial(self.gate_and_up, prepare=self._mlp_gain.mul)
-        if lean:
+        if thrift != Thrift.NONE:
             return self.down(normed, lambda x: gate(widen(x)), residual=hidden)
         return self.down(widen(normed), gate, residual=hidden)
 
@@ -70,35 +82,49 @@ class Decoder:
         weights.require("model.embed_tokens.weight", model.vocabulary, model.width)
         self._embeddings = weights.read("model.embed_tokens.weight")  # stays mapped: few of its rows are ever read
 
-    def __call__(self, tokens: Tokens, positions: Sequence[int], attend: Attend, *, lean: bool = False) -> Tensor:
-        """Final states, (n, width). If `lean`, a backward pass repeats the widest product, and so keeps under half."""
-        return self.finish(self.through_attention(tokens, positions, attend, lean=lean), lean=lean)
+    @contextmanager
+    def under(self, loras: Loras) -> Iterator[None]:
+        with self.shared_by([(loras, ALL_ROWS)]):
+            yield
 
-    def finish(self, hidden: Tensor, *, lean: bool = False) -> Tensor:
-        return self.backend.normalize(self.layers[-1].mlp(hidden, lean=lean)) * self._final_gain
+    @contextmanager
+    def shared_by(self, shares: Sequence[tuple[Loras, slice]]) -> Iterator[None]:
+        """Compute each run of rows under its own adapter. Afterwards the decoder holds on to none of them."""
+        before = [linear.shares for linear in self.linears]
+        for index, linear in enumerate(self.linears):
+            linear.shares = [(loras[index] if loras else None, rows) for loras, rows in shares]
+        try:
+            yield
+        finally:
+            for linear, earlier in zip(self.linears, before, strict=True):
+                linear.shares = earlier
 
-    def through_attention(
-        self, tokens: Tokens, positions: Sequence[int], attend: Attend, *, lean: bool = False
-    ) -> Tensor:
-        """Stop after the last layer's attention: a prompt is wanted only for its keys and values."""
-        self.backend.begin_work()
-        model, device = self.backend.architecture, self.backend.device
+    def look_up(self, tokens: Tokens, positions: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+        """On the host: the tokens' embeddings, and the cosines and sines of their positions."""
+        model = self.backend.architecture
         angles = torch.tensor(positions, dtype=torch.float32)[:, None] * torch.from_numpy(model.rope_frequencies)
         angles = torch.cat([-angles, angles], dim=1)
-        cos, sin = ((wave * model.rope_gain).to(device) for wave in (angles.cos(), angles.sin()))
-        hidden = self._embeddings[torch.tensor(tokens)].to(device, torch.float32)
+        return self._embeddings[torch.tensor(tokens)], angles.cos() * model.rope_gain, angles.sin() * model.rope_gain
+
+    def through_attention(self, inputs: Sequence[Tensor], attend: Attend, thrift: Thrift = Thrift.NONE) -> Tensor:
+        """From what `look_up` gave to the last layer's attention: a prompt is wanted only for its keys and values."""
+        self.backend.begin_work()
+        hidden, cos, sin = (part.to(self.backend.device).float() for part in inputs)
         hidden.requires_grad_(torch.is_grad_enabled())  # adapters gather their own gradients, unseen by autograd
         for layer in self.layers[:-1]:
-            hidden = layer.mlp(layer.attention(hidden, cos, sin, attend), lean=lean)
+            hidden = layer(hidden, cos, sin, attend, thrift)
         return self.layers[-1].attention(hidden, cos, sin, attend)
+
+    def finish(self, hidden: Tensor, thrift: Thrift = Thrift.NONE) -> Tensor:
+        """The rest of the way, to the final states: (n, width)."""
+        return self.backend.normalize(self.layers[-1].mlp(hidden, thrift)) * self._final_gain
 
     def last_states(self, texts: Sequence[Tokens]) -> Tensor:
         """(texts, width). The texts run end to end, and only the last token of each goes all the way."""
         lengths = [len(text) for text in texts]
         attention = self.backend.packed_attention(0, lengths)
-        hidden = self.through_attention(
-            [*chain(*texts)], [*chain(*map(range, lengths))], lambda _, queries, kv: attention(queries, kv)
-        )
+        inputs = self.look_up([*chain(*texts)], [*chain(*map(range, lengths))])
+        hidden = self.through_attention(inputs, lambda _, queries, kv: attention(queries, kv))
         return self.finish(hidden[[end - 1 for end in accumulate(lengths)]])
 
     def logits(self, states: Tensor) -> Tensor:

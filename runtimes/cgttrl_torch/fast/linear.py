@@ -1,6 +1,6 @@
 """Frozen linear layers that share an input, fused into one matrix with their adapters."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +14,11 @@ from cgttrl_torch.fast.backend import Backend
 
 Prepare = Callable[[Tensor], Tensor]
 
+ALL_ROWS = slice(None)
+
 
 @dataclass(frozen=True)
-class _Lora:
+class Lora:
     """The parts' adapters as one: `x @ down.T @ up`, with `up` block-diagonal."""
 
     down: Tensor  # (parts * rank, inputs), with the scale
@@ -35,7 +37,7 @@ class Linear:
         self._backend, self._dtype = backend, backend.dtype
         biases = [weights.read(f"{name}.bias") for name in parts if f"{name}.bias" in weights]
         self._bias = torch.cat(biases)[None].to(backend.device, torch.float32) if biases else None
-        self.clear_adapter()
+        self.shares: Sequence[tuple[Lora | None, slice]] = [(None, ALL_ROWS)]  # the adapter of each run of rows
 
     def __call__(self, source: Tensor, prepare: Prepare = lambda x: x, residual: Tensor | None = None) -> Tensor:
         """Apply to `prepare(source)`. The backward pass repeats `prepare`, and so keeps nothing of it.
@@ -50,35 +52,45 @@ class Linear:
         base, dtype = self._bias, self._dtype
         if residual is not None:
             base, dtype = residual if base is None else residual + base, torch.float32
-        if self._lora is None:
+        if len(self.shares) > 1:
+            return self.matrix.apply(x, None, self._with_each_share(x, base), dtype), None
+        [(lora, _)] = self.shares
+        if lora is None:
             return self.matrix.apply(x, None, base, dtype), None
-        narrow = self._backend.project(x, self._lora.down)
-        return self.matrix.apply(x, (narrow, self._lora.up), base, dtype), narrow
+        narrow = self._backend.project(x, lora.down)
+        return self.matrix.apply(x, (narrow, lora.up), base, dtype), narrow
+
+    def _with_each_share(self, x: Tensor, base: Tensor | None) -> Tensor:
+        """Each adapter meets only its own rows. Under a mask, one's overflow would reach the others as NaN."""
+        total = x.new_zeros(len(x), sum(outputs for outputs, _ in self.shapes.values()), dtype=torch.float32)
+        for lora, rows in self.shares:
+            if lora:
+                narrow = self._backend.project(x[rows], lora.down)
+                total[rows] = narrow @ lora.up.to(narrow.dtype)
+        return total if base is None else total.add_(base)
 
     def backward(self, slope: Tensor, x: Tensor, narrow: Tensor) -> Tensor:
         """Add to the adapter's gradient, and return the input's. The frozen weight needs none."""
-        assert self._lora is not None
+        [(lora, _)] = self.shares
+        assert lora is not None
         slope = slope.to(self._dtype).contiguous()
-        narrow_slope = self._backend.project(slope, self._lora.up)
+        narrow_slope = self._backend.project(slope, lora.up)
         down, up = self._backend.correlate(narrow_slope, x), self._backend.correlate(narrow, slope)
         row = column = 0
-        for of_a, of_b in self._lora.gradients:
+        for of_a, of_b in lora.gradients:
             outputs, rank = of_b.shape
-            of_a.add_(down[row : row + rank], alpha=self._lora.scale)
+            of_a.add_(down[row : row + rank], alpha=lora.scale)
             of_b.add_(up[row : row + rank, column : column + outputs].T)
             row, column = row + rank, column + outputs
-        return self.matrix.transposed.apply(slope, (narrow_slope, self._lora.down), None, self._dtype)
+        return self.matrix.transposed.apply(slope, (narrow_slope, lora.down), None, self._dtype)
 
-    def clear_adapter(self) -> None:
-        self._lora: _Lora | None = None
-
-    def load_adapter(self, tensors: Mapping[str, Tensor], gradients: Mapping[str, Tensor], scale: float) -> None:
+    def fuse(self, tensors: Mapping[str, Tensor], gradients: Mapping[str, Tensor], scale: float) -> Lora:
         """Both are by PEFT's names. The tensors are copied, and the gradients are added to in place."""
         names = [tensor_names(name) for name in self.shapes]
         down = torch.cat([tensors[a] for a, _ in names]) * scale
         up = torch.block_diag(*(tensors[b].T for _, b in names))
         targets = [(gradients[a], gradients[b]) for a, b in names]
-        self._lora = _Lora(down.to(self._dtype), up.to(self._dtype), scale, targets)
+        return Lora(down.to(self._dtype), up.to(self._dtype), scale, targets)
 
 
 class _Differentiable(torch.autograd.Function):

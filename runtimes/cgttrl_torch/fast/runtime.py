@@ -1,6 +1,7 @@
 """The fast path behind the runtime seam."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,13 +10,16 @@ import torch
 
 from cgttrl.adapter import Adapter
 from cgttrl.engine.embedding import embed_in_batches
-from cgttrl.engine.sampling import Capacity, sample
+from cgttrl.engine.hosting import Deliver, check_order, sample_together
+from cgttrl.engine.sampling import CacheSize, Capacity, Decoding, sample
 from cgttrl.engine.weights import Weights
 from cgttrl.objective import Batch, Objective, Tokens, token_weights
-from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Prompt, Sampling, ignore
+from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Order, Prompt, Sampling, ignore
 from cgttrl_torch.fast.backend import Backend
-from cgttrl_torch.fast.decoder import Decoder
-from cgttrl_torch.fast.sampling import TorchDecoding
+from cgttrl_torch.fast.decoder import Decoder, Loras
+from cgttrl_torch.fast.replay import ReplayedDecoding
+from cgttrl_torch.fast.sampling import Client, Clients, EagerDecoding
+from cgttrl_torch.fast.static_cache import StaticCache
 from cgttrl_torch.fast.training import score_group
 from cgttrl_torch.learner import TorchLearner
 
@@ -27,52 +31,85 @@ class FastRuntime(TorchLearner):
         super().__init__(backend.architecture.layer_shapes, backend.device)
 
     def _attach(self, adapter: Adapter | None) -> None:
-        for linear in self.decoder.linears:
-            if adapter:
-                linear.load_adapter(self._tensors, self._gradients, adapter.scale)
-            else:
-                linear.clear_adapter()
+        self._loras: Loras = None
+        if adapter:
+            self._loras = [
+                linear.fuse(self._tensors, self._gradients, adapter.scale) for linear in self.decoder.linears
+            ]
+
+    def tenant(self) -> "FastRuntime":
+        tenant = copy.copy(self)
+        tenant.set_adapter(None)
+        return tenant
+
+    @property
+    def capacity(self) -> Capacity:
+        backend = self.decoder.backend
+        slots = backend.memory_bytes // (backend.architecture.kv_values_per_token * backend.dtype.itemsize)
+        return Capacity(cached_tokens=slots, rows=backend.rows_at_once, prompt_tokens=backend.tokens_at_once)
 
     @torch.no_grad()
     def sample(
         self, prompts: Sequence[Prompt], sampling: Sampling, on_tokens: OnTokens = ignore
     ) -> list[list[Completion]]:
-        backend = self.decoder.backend
-        slots = backend.memory_bytes // (backend.architecture.kv_values_per_token * backend.dtype.itemsize)
-        capacity = Capacity(cached_tokens=slots, rows=backend.rows_at_once, prompt_tokens=backend.tokens_at_once)
+        clients = dict.fromkeys(range(self.capacity.rows), Client(Order(self, prompts, sampling), self._loras))
         return sample(
-            partial(TorchDecoding, self.decoder, sampling.temperature), capacity, prompts, sampling, on_tokens
+            partial(_start_decoding, self.decoder, clients=clients), self.capacity, prompts, sampling, on_tokens
         )
+
+    @torch.no_grad()
+    def sample_together(self, take: Callable[[], Sequence[Order]], deliver: Deliver) -> None:
+        def take_clients() -> list[Client]:
+            clients: list[Client] = []
+            while not clients and (orders := take()):
+                clients = [client for order in orders if (client := self._admit(order, deliver))]
+            return clients
+
+        sample_together(partial(_start_decoding, self.decoder), self.capacity, take_clients, deliver)
+
+    def _admit(self, order: Order, deliver: Deliver) -> Client | None:
+        """None if the order has been dealt with at once."""
+        tenant = order.tenant
+        try:
+            check_order(order, self.decoder.backend.architecture.vocabulary)
+            if isinstance(tenant, FastRuntime) and tenant.decoder is self.decoder:
+                return Client(order, tenant._loras)
+            groups = tenant.sample(order.prompts, order.sampling, order.on_tokens)  # it has weights of its own
+        except Exception as error:
+            deliver(order, error)
+        else:
+            deliver(order, groups)
+        return None
 
     def logprobs(
         self, prompt: Tokens, completions: Sequence[Tokens], temperature: float, *, adapted: bool = True
     ) -> list[np.ndarray]:
-        if adapted:
+        with self.decoder.under(self._loras if adapted else None):
             return score_group(self.decoder, prompt, completions, temperature, None, ignore)
-        self._attach(None)
-        try:
-            return self.logprobs(prompt, completions, temperature)
-        finally:
-            self._attach(self._adapter)
 
     def accumulate(self, batch: Batch, objective: Objective, heartbeat: Heartbeat = ignore) -> list[np.ndarray]:
         if self._adapter is None:
             raise RuntimeError("no adapter is set")
         completions, weigh = [rollout.tokens for rollout in batch.rollouts], partial(token_weights, objective, batch)
-        return score_group(self.decoder, batch.prompt, completions, objective.temperature, weigh, heartbeat)
+        with self.decoder.under(self._loras):
+            return score_group(self.decoder, batch.prompt, completions, objective.temperature, weigh, heartbeat)
 
     @torch.no_grad()
     def embed(self, texts: Sequence[Tokens], heartbeat: Heartbeat = ignore) -> np.ndarray:
         def last_states(batch: Sequence[Tokens]) -> np.ndarray:
             return self.decoder.last_states(batch).float().cpu().numpy()
 
-        self._attach(None)
-        try:
+        with self.decoder.under(None):
             return embed_in_batches(last_states, texts, self.decoder.backend.tokens_at_once, heartbeat)
-        finally:
-            self._attach(self._adapter)
 
     def step(self, optimizer: Optimizer) -> float:
         norm = super().step(optimizer)
         self._attach(self._adapter)
         return norm
+
+
+def _start_decoding(decoder: Decoder, size: CacheSize, clients: Clients) -> Decoding:
+    cache = decoder.backend.cache(size)
+    if isinstance(cache, StaticCache):
+        return ReplayedDecoding(decoder, cache, clients)
+    return EagerDecoding(decoder, cache, clients)

@@ -14,9 +14,8 @@ from torch import Tensor
 from cgttrl.engine.training import Weigh, packs_of
 from cgttrl.objective import Tokens
 from cgttrl.runtime import Heartbeat
+from cgttrl_torch.fast.backend import Backend, Thrift
 from cgttrl_torch.fast.decoder import Decoder
-
-_LOGITS_AT_ONCE = 2**22
 
 
 def score_group(
@@ -30,20 +29,18 @@ def score_group(
     """Each completion's log-probabilities. With `weigh`, also backpropagate `sum(weight * logp)`."""
     backend = decoder.backend
     packs = list(packs_of(completions, backend.tokens_at_once))
-    token_bytes = backend.architecture.saved_values_per_token * backend.dtype.itemsize
-    lean_packs = max(sum(map(len, pack)) for pack in packs) * token_bytes > backend.memory_bytes // 2
-    lean_prompt = lean_packs or len(prompt) > backend.tokens_at_once  # it is kept throughout, but repeated only once
+    prompt_thrift, pack_thrift = _thrift(backend, len(prompt), max(sum(map(len, pack)) for pack in packs))
     at_once = len(prompt) + sum(map(len, completions)) <= backend.tokens_at_once
     scores: list[np.ndarray] = []
     tape = backend.tape()
 
     with torch.set_grad_enabled(weigh is not None), tape():
-        prompt_kv = _keys_and_values(decoder, [] if at_once else prompt[:-1], lean_prompt)
+        prompt_kv = _keys_and_values(decoder, [] if at_once else prompt[:-1], prompt_thrift)
         shared_kv = [kv.detach().requires_grad_(weigh is not None) for kv in prompt_kv]
         for pack in packs:
             heartbeat()
             with tape():
-                states = _final_states(decoder, prompt, shared_kv, pack, lean_packs)
+                states = _final_states(decoder, prompt, shared_kv, pack, pack_thrift)
                 logprobs, slopes = _score(decoder, states.detach(), pack, temperature, with_slopes=weigh is not None)
                 first = len(scores)
                 scores += logprobs
@@ -56,21 +53,34 @@ def score_group(
     return scores
 
 
-def _keys_and_values(decoder: Decoder, tokens: Tokens, lean: bool) -> list[Tensor]:
-    kept: list[Tensor] = []
+def _thrift(backend: Backend, prompt_tokens: int, pack_tokens: int) -> tuple[Thrift, Thrift]:
+    """For the prompt, and for the packs. The prompt is kept throughout, but repeated only once."""
+    token_bytes = backend.architecture.saved_values_per_token * backend.dtype.itemsize
+    packs = Thrift.WIDEST if pack_tokens * token_bytes > backend.memory_bytes // 2 else Thrift.NONE
+    if backend.repeats_layers(2 * prompt_tokens + pack_tokens, packs):  # a pack has a copy of the prompt's keys
+        packs = Thrift.LAYERS if backend.repeats_layers(prompt_tokens + pack_tokens, Thrift.WIDEST) else Thrift.WIDEST
+        return Thrift.LAYERS, packs
+    return Thrift.WIDEST if prompt_tokens > backend.tokens_at_once else packs, packs
+
+
+def _keys_and_values(decoder: Decoder, tokens: Tokens, thrift: Thrift) -> list[Tensor]:
+    kept: dict[int, Tensor] = {}
     causal = decoder.backend.packed_attention(0, [len(tokens)])
 
     def attend(layer: int, queries: Tensor, kv: Tensor) -> Tensor:
-        kept.append(kv)
+        if recording:  # and not when the layer is repeated, or its graph would hold on to itself
+            kept[layer] = kv
         return causal(queries, kv)
 
+    recording = True
     if tokens:
-        decoder.through_attention(tokens, range(len(tokens)), attend, lean=lean)
-    return kept
+        decoder.through_attention(decoder.look_up(tokens, range(len(tokens))), attend, thrift)
+    recording = False
+    return [kept.pop(layer) for layer in list(kept)]
 
 
 def _final_states(
-    decoder: Decoder, prompt: Tokens, shared_kv: Sequence[Tensor], pack: Sequence[Tokens], lean: bool
+    decoder: Decoder, prompt: Tokens, shared_kv: Sequence[Tensor], pack: Sequence[Tokens], thrift: Thrift
 ) -> Tensor:
     """The state that predicts each token of the pack. Without `shared_kv`, the prompt runs in front of it.
 
@@ -88,7 +98,7 @@ def _final_states(
 
     inputs = [*prompt[:ahead], *(token for tokens in pack for token in (prompt[-1], *tokens[:-1]))]
     positions = [*range(ahead), *(prefix + offset for tokens in pack for offset in range(len(tokens)))]
-    return decoder(inputs, positions, attend, lean=lean)[ahead:]
+    return decoder.finish(decoder.through_attention(decoder.look_up(inputs, positions), attend, thrift), thrift)[ahead:]
 
 
 def _score(
@@ -96,7 +106,7 @@ def _score(
 ) -> tuple[list[np.ndarray], list[Tensor]]:
     """The tokens' log-probabilities, and the derivative of each by its state. No logits outlive their chunk."""
     backend = decoder.backend
-    rows = max(1, _LOGITS_AT_ONCE // backend.architecture.vocabulary)
+    rows = max(1, backend.logits_at_once // backend.architecture.vocabulary)
     targets = torch.tensor([token for tokens in pack for token in tokens], device=backend.device)
     logprobs, slopes = [], []
     for chunk, picked in zip(states.split(rows), targets.split(rows), strict=True):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from cgttrl.engine.architecture import Architecture
 from cgttrl.engine.sampling import CacheSize
-from cgttrl_torch.fast.backend import Backend, Cache, Matrix, Tape
+from cgttrl_torch.fast.backend import Backend, Cache, Matrix, Tape, Thrift
 from cgttrl_torch.fast.cpu import logits, low_rank, rowwise
 from cgttrl_torch.fast.cpu.attention import Attention
 from cgttrl_torch.fast.cpu.cache import PagedCache
@@ -34,10 +34,10 @@ class CpuBackend(Backend):
     correlate = staticmethod(low_rank.correlate)
 
     def __init__(self, architecture: Architecture, dtype: torch.dtype) -> None:
-        self._int8 = dtype == torch.int8
+        self.quantised = dtype == torch.int8
         self._tape = StackTape()
         between_matrices = torch.bfloat16 if _multiplies_bfloat16() else torch.float32
-        super().__init__(architecture, _CPU, between_matrices if self._int8 else dtype)
+        super().__init__(architecture, _CPU, between_matrices if self.quantised else dtype)
         self.begin_work()
         self.description = f"cpu kernels, {dtype_name(dtype)}"
 
@@ -59,7 +59,7 @@ class CpuBackend(Backend):
             # bfloat16 weights stay so under float32 activations: the kernels widen them, exactly, as they read them.
             return [part if part.dtype == torch.bfloat16 else part.to(self.dtype) for part in read()]
 
-        return Int8Matrix(lambda: torch.cat(parts())) if self._int8 else WovenMatrix.of(parts())
+        return Int8Matrix(lambda: torch.cat(parts())) if self.quantised else WovenMatrix.of(parts())
 
     def normalize(self, hidden: Tensor) -> Tensor:
         return rowwise.Normalize.apply(hidden, self.architecture.norm_eps, self.dtype)
@@ -74,6 +74,9 @@ class CpuBackend(Backend):
         pages = range(pages_for(prefix + sum(lengths)))
         plan = plan_sequences(pages, prefix, lengths, block_tokens(self.architecture))
         return Attention(self.architecture, self.dtype, plan)
+
+    def repeats_layers(self, tokens: int, thrift: Thrift) -> bool:
+        return False  # the kernels keep little, and a processor is shorter of time than of memory
 
     def tape(self) -> Tape:
         return self._tape
