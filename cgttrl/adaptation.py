@@ -1,4 +1,4 @@
-"""One call of `adapt`: drive the loop from a run's checkpoint until it must stop, then write the results."""
+"""One call of `adapt` or `curriculum`: drive the loop from a checkpoint until it must stop, then write results."""
 
 import time
 from collections.abc import Callable
@@ -17,9 +17,34 @@ from cgttrl.report import render_run
 from cgttrl.results import Answer, Progress, Run, Stage, Status
 from cgttrl.run_folder import Identity, RunFolder
 from cgttrl.runtime import Runtime
+from cgttrl.settings import MOST_EPOCHS, check_whole_number
 from cgttrl.storage import write_atomically
 from cgttrl.voting import Voting
 from cgttrl.wording import headline, reasons
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controls:
+    """Where a caller wants the work to stop, and what it wants to be told. None of it shapes a step."""
+
+    epochs: int | None  # None: the recipe's, or as far as the run has already gone
+    steps: int | None = None  # in place of epochs
+    budget: Cost  # for the whole run, with its work before a resume
+    on_step: Callable[[Step], None]
+    on_progress: Callable[[Progress], None]
+    cancel: Event
+
+    def __post_init__(self) -> None:
+        for name, value, most in (("epochs", self.epochs, MOST_EPOCHS), ("steps", self.steps, 10**9)):
+            if value is not None:
+                check_whole_number(name, value, 1, most)
+        if self.epochs and self.steps:
+            raise InputError("epochs and steps both say where to stop. Give one of them.")
+
+    def tell(self, progress: Progress) -> None:
+        if self.cancel.is_set():
+            raise Cancelled
+        self.on_progress(progress)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,17 +54,15 @@ class Adaptation:
     keeper: Keeper
     folder: RunFolder
     identity: Identity
-    epochs: int | None  # None: the recipe's, or as far as the run has already gone
-    budget: Cost  # for the whole run, with its work before a resume
-    on_step: Callable[[Step], None]
-    on_progress: Callable[[Progress], None]
-    cancel: Event
+    controls: Controls
+    render: Callable[..., str] = render_run
 
     def run(self) -> Run:
         """Leave the folder at the last whole step, and the runtime with the kept adapter, however the work ends."""
         self.keeper.restore()
         if len(self.keeper.steps) > self._last_step:
-            raise InputError(f"epochs is {self.epochs}, but this run has already gone further. It may only grow.")
+            limit = f"steps is {self.controls.steps}" if self.controls.steps else f"epochs is {self.controls.epochs}"
+            raise InputError(f"{limit}, but this run has already gone further. It may only grow.")
         self.folder.write_manifest(self.identity, {"status": "running"})
         try:
             status = self._train()
@@ -56,10 +79,12 @@ class Adaptation:
 
     @property
     def _last_step(self) -> int:
-        if self.epochs is None:
-            usual = self.method.settings.usual_epochs(len(self.method.questions))
-            return max(usual * self.method.steps_per_epoch, len(self.keeper.steps))
-        return self.epochs * self.method.steps_per_epoch
+        if self.controls.steps:
+            return self.controls.steps
+        if self.controls.epochs:
+            return self.method.steps_in(self.controls.epochs)
+        usual = self.method.settings.usual_epochs(len(self.method.questions))
+        return max(self.method.steps_in(usual), len(self.keeper.steps))
 
     def _train(self) -> Status:
         keeper, last_step = self.keeper, self._last_step
@@ -71,7 +96,7 @@ class Adaptation:
             self.method,
             keeper.steps,
             last_step=last_step,
-            budget=self.budget,
+            budget=self.controls.budget,
             spent=lambda: keeper.spent,
             on_share=partial(self._tell, "adapting"),
         )
@@ -81,7 +106,7 @@ class Adaptation:
             if (step := next(loop, None)) is None:
                 return "budget"
             keeper.save(step)
-            self.on_step(step)
+            self.controls.on_step(step)
         return "finished"
 
     def _ask_the_guard(self) -> Status | None:
@@ -93,7 +118,7 @@ class Adaptation:
             if (verdict := keeper.verdict) and verdict.calls_for_stopping:
                 return "harmful"
             keeper.use_latest()
-        return "futile" if is_futile(keeper.steps, self.method.steps_per_epoch) else None
+        return "futile" if is_futile(keeper.steps, self.method.steps_in(1)) else None
 
     def _check(self) -> None:
         if probe := self.keeper.probe:
@@ -108,9 +133,9 @@ class Adaptation:
     def _answer(self) -> None:
         answering, count, spent = self._answering(), len(self.method.questions), self.keeper.spent
         answering.answer(self._teller("answering", count))
-        if self.keeper.found_harm:
+        if self.keeper.found_harm and not self.method.settings.wants_code:
             answering.vote_on_the_rest(
-                lambda cost: (spent + cost).share_of(self.budget) < 1, self._teller("voting", count)
+                lambda cost: (spent + cost).share_of(self.controls.budget) < 1, self._teller("voting", count)
             )
 
     def _teller(self, stage: Stage, count: int) -> Callable[[int], None]:
@@ -124,10 +149,8 @@ class Adaptation:
         return tell
 
     def _tell(self, stage: Stage, share: float, seconds_left: float | None) -> None:
-        if self.cancel.is_set():
-            raise Cancelled
-        agreement = self.keeper.steps[-1].diagnostics["agreement"] if self.keeper.steps else None
-        self.on_progress(Progress(stage, share, seconds_left, agreement))
+        agreement = self.keeper.steps[-1].diagnostics.get("agreement") if self.keeper.steps else None
+        self.controls.tell(Progress(stage, share, seconds_left, agreement))
 
     def _conclude(self, status: Status) -> Run:
         keeper, answering = self.keeper, self._answering()
@@ -141,7 +164,7 @@ class Adaptation:
         run = replace(run, summary=" ".join([headline(run), *reasons(run)]))
         self.folder.answers.reset(map(asdict, answers))
         write_atomically(
-            self.folder.report, render_run(run, self.identity, self.method, keeper.probe, replies).encode()
+            self.folder.report, self.render(run, self.identity, self.method, keeper.probe, replies).encode()
         )
         self.folder.write_manifest(self.identity, run.outcome() | {"runtime": self.runtime.description})
         return run

@@ -7,7 +7,7 @@ noisy: the best of several is mostly the luckiest. The latest adapter is therefo
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from typing import Any, Literal
 
@@ -35,9 +35,9 @@ class Probe:
     @classmethod
     def choose(cls, prompter: Prompter, questions: Sequence[Question]) -> "Probe":
         """Each question in turn gives one of its near examples, past the closest few, which its prompts need more."""
-        (least, most), pool, spared = _PROBE_SIZES, prompter.pool, prompter.settings.examples
-        size = min(max(least, len(questions)), most, len(pool) // 3)
-        spread = questions[:: math.ceil(len(questions) / most)]
+        pool, spared = prompter.pool, prompter.settings.examples
+        size = probe_size(len(questions), len(pool))
+        spread = questions[:: math.ceil(len(questions) / _PROBE_SIZES[1])]
         ranked = [
             _alike(question, pool.search(question.text, spared + max(size, _NEAR))[spared:]) for question in spread
         ]
@@ -47,15 +47,28 @@ class Probe:
             e for e in islice(in_turn, 8 * size) if prompter.fits(Question("", e.question)) and not is_copy(e.question)
         )
         examples = list(islice(usable, size))
-        return cls(examples, questions[: max(least - len(examples), 0)])
+        return cls(examples, to_make_up(examples, questions))
 
     def part_for(self, steps: Sequence[Step]) -> "Probe":
         """An example for every two votes that were held, so that checking a short run costs little."""
-        return Probe(self.examples[: max(_PROBE_SIZES[0], sum(step.questions for step in steps) // 2)], self.unlabelled)
+        return replace(self, examples=self.examples[: max(_PROBE_SIZES[0], sum(s.questions for s in steps) // 2)])
+
+    def grade(self, replies: Sequence[Reply]) -> list[bool]:
+        graded = zip(replies, self.questions, self.examples, strict=False)
+        return [reply.is_right(question, example.answer) for reply, question, example in graded]
 
     @property
     def questions(self) -> list[Question]:
         return [*(Question("probe", example.question) for example in self.examples), *self.unlabelled]
+
+
+def probe_size(questions: int, available: int) -> int:
+    return min(max(_PROBE_SIZES[0], questions), _PROBE_SIZES[1], available // 3)
+
+
+def to_make_up(examples: Sequence[Example], questions: Sequence[Question]) -> Sequence[Question]:
+    """The questions that bring a probe up to its least size."""
+    return questions[: max(_PROBE_SIZES[0] - len(examples), 0)]
 
 
 def _alike(question: Question, matches: Sequence[Match]) -> list[Example]:

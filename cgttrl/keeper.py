@@ -104,8 +104,7 @@ class Keeper:
         prompter = self.prompter.after_training()
         for more, more_cost in answer_greedily(self.runtime, prompter, questions, on_answered, len(replies)):
             replies, cost = replies + more, cost + more_cost
-        graded = zip(replies, questions, probe.examples, strict=False)
-        return Check(check.step, replies, [reply.is_right(asked, gold.answer) for reply, asked, gold in graded], cost)
+        return Check(check.step, replies, probe.grade(replies), cost)
 
     def _adapter_of(self, step: int) -> Adapter:
         if step == 0 and self.start:

@@ -6,13 +6,15 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from threading import Event, RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from cgttrl.adaptation import Adaptation
+from cgttrl.adaptation import Adaptation, Controls
 from cgttrl.adapter import Adapter
 from cgttrl.budget import Cost, read_budget
 from cgttrl.cg_ttrl import CgTtrl
 from cgttrl.chat import Chat
+from cgttrl.curriculum.embedding import OwnModel
+from cgttrl.curriculum.settings import CurriculumSettings
 from cgttrl.data import Columns, Question, Source, read_questions
 from cgttrl.data.records import USUAL_COLUMNS
 from cgttrl.distil import Distil
@@ -25,10 +27,17 @@ from cgttrl.model_files import ModelFiles, locate_model
 from cgttrl.prompts import Prompter
 from cgttrl.results import Answer, Progress, Run
 from cgttrl.retrieval import Pool, load_pool, open_pool
-from cgttrl.run_folder import RunFolder, identify
+from cgttrl.run_folder import Identity, RunFolder, identify
 from cgttrl.runtime import Hardware, Prompt, Runtime, ignore
 from cgttrl.runtimes import choose_runtime, find_provider
-from cgttrl.settings import DEFAULT_MODEL, DEFAULT_POOL, MOST_EPOCHS, Settings, check_whole_number
+from cgttrl.settings import DEFAULT_MODEL, DEFAULT_POOL, Settings, check_whole_number
+
+if TYPE_CHECKING:  # these bring libraries that a phone lacks
+    from cgttrl.curriculum.preparing import Corpora
+    from cgttrl.curriculum.syllabus import Pick
+    from cgttrl.curriculum.verifiers import Verify
+
+Kind = TypeVar("Kind", bound=Settings)
 
 
 def load(
@@ -119,12 +128,17 @@ class Model:
         `settings` are the fields of `Settings`. The same call with the same `out` resumes. `start_from` is an earlier
         run, whose adapter this one builds on.
         """
-        if epochs is not None:
-            check_whole_number("epochs", epochs, 1, MOST_EPOCHS)
-        limit, asked = read_budget(budget), read_questions(questions, columns)
+        controls = Controls(
+            epochs=epochs,
+            budget=read_budget(budget),
+            on_step=on_step,
+            on_progress=on_progress,
+            cancel=cancel or Event(),
+        )
+        asked = read_questions(questions, columns)
         folder = None if out is None else RunFolder(Path(out).expanduser())
         start, earlier_questions = (None, []) if start_from is None else self._earlier_run(start_from, folder)
-        chosen = self._choose_settings(settings, folder, start)
+        chosen = self._choose_settings(Settings, settings, folder, start)
         prompter, probe = Prompter(self.prompter.chat, self.prompter.pool, chosen), None
         for question in asked:
             prompter.check_fits(question)
@@ -142,24 +156,122 @@ class Model:
                 keeper=Keeper(self.runtime, prompter, folder, probe, start),
                 folder=folder,
                 identity=identity,
-                epochs=epochs,
-                budget=limit,
-                on_step=on_step,
-                on_progress=on_progress,
-                cancel=cancel or Event(),
+                controls=controls,
             )
             with folder.claim(identity, prompter.pool):
                 self.prompter = replace(prompter, held_out=frozenset()).after_training()
                 return adaptation.run()
 
-    def _choose_settings(self, given: dict[str, Any], folder: RunFolder | None, start: Adapter | None) -> Settings:
+    def curriculum(
+        self,
+        targets: Source,
+        *,
+        corpus: "Corpora",
+        verifier: "Verify | str | os.PathLike[str] | None" = None,
+        judge_runtime: str = "auto",
+        out: str | os.PathLike[str] | None = None,
+        epochs: int | None = None,
+        steps: int | None = None,
+        budget: str | float | Cost | None = None,
+        start_from: str | os.PathLike[str] | None = None,
+        columns: Columns = USUAL_COLUMNS,
+        on_step: Callable[[Step], None] = ignore,
+        on_progress: Callable[[Progress], None] = ignore,
+        cancel: Event | None = None,
+        **settings: Any,
+    ) -> Run:
+        """Train on the corpus's tasks that tell most about unlabelled targets, and answer those.
+
+        `settings` are the fields of `CurriculumSettings`; the rest is as in `adapt`.
+        """
+        from cgttrl.curriculum.course import Course
+        from cgttrl.curriculum.judge import Judge
+        from cgttrl.curriculum.preparing import draw_up, mix
+        from cgttrl.curriculum.verifiers import Verifier, open_verifier
+
+        controls = Controls(
+            epochs=epochs,
+            steps=steps,
+            budget=read_budget(budget),
+            on_step=on_step,
+            on_progress=on_progress,
+            cancel=cancel or Event(),
+        )
+        folder = None if out is None else RunFolder(Path(out).expanduser())
+        start, _ = (None, []) if start_from is None else self._earlier_run(start_from, folder)
+        chosen = self._choose_settings(CurriculumSettings, settings, folder, start)
+        verify, verifier_fingerprint = open_verifier(verifier)
+        asked, tasks = read_questions(targets, columns), mix(corpus, controls.tell)
+
+        def identify_run(targets: Sequence[Question], settings: Settings) -> Identity:
+            identity = identify(self.files, self.prompter.pool, targets, settings, start)
+            return identity | {
+                "corpus": {"fingerprint": tasks.fingerprint},
+                "verifier": {"fingerprint": verifier_fingerprint},
+            }
+
+        if folder:  # before a corpus is embedded, and so before it is known whether the targets ask for code
+            identity = identify_run(asked, chosen)
+            del identity["settings"]["code"]
+            folder.check_usable(identity)
+        with self._turn:
+            syllabus = draw_up(asked, tasks, chosen, self.prompter, self._as_embedder, controls.tell)
+            judge = None
+            if chosen.judge and not verify and any(task.kind == "verifier" for task in tasks.without_tests()):
+                model = load(chosen.judge, pool=self.prompter.pool, runtime=judge_runtime)
+                judge = Judge(model.prompter.chat, lambda: model.runtime)
+            course = Course(
+                runtime=self.runtime,
+                prompter=self.prompter,
+                verifier=Verifier(verify, judge),
+                start=start,
+                controls=controls,
+                identify=identify_run,
+            )
+            folder = folder or RunFolder.default(identify_run(asked, syllabus.settings))
+            self.prompter = replace(self.prompter, settings=syllabus.settings)
+            return course.run_each(syllabus, folder) if chosen.each_target else course.run(syllabus, folder)
+
+    def pick_tasks(
+        self,
+        targets: Source,
+        *,
+        corpus: "Corpora",
+        columns: Columns = USUAL_COLUMNS,
+        on_progress: Callable[[Progress], None] = ignore,
+        **settings: Any,
+    ) -> "list[Pick]":
+        """The tasks that `curriculum` would train on, in the order of their choice."""
+        from cgttrl.curriculum.preparing import draw_up, mix
+
+        chosen = self._choose_settings(CurriculumSettings, settings, None, None)
+        asked, tasks = read_questions(targets, columns), mix(corpus, on_progress)
+        with self._turn:
+            syllabus = draw_up(asked, tasks, chosen, self.prompter, self._as_embedder, on_progress)
+            parts = map(syllabus.for_one, range(len(asked))) if chosen.each_target else [syllabus]
+            return [pick for part in parts for pick in part.described(part.picks)]
+
+    def discover(self, environment: Any, **options: Any) -> Any:
+        from cgttrl.discover import discover
+
+        with self._turn:
+            return discover(environment, self, **options)
+
+    @property
+    def _as_embedder(self) -> OwnModel:
+        return OwnModel(self.files, lambda: self.runtime)
+
+    def _choose_settings(
+        self, kind: type[Kind], given: dict[str, Any], folder: RunFolder | None, start: Adapter | None
+    ) -> Kind:
         """A setting that is not given comes from the run that is being resumed, or else from the recipe."""
         given = {name: value for name, value in given.items() if value is not None}
         if start and given.setdefault("rank", start.rank) != start.rank:
             raise InputError(f"rank is {given['rank']}, but the adapter to start from has rank {start.rank}.")
-        if folder and folder.exists() and given.items() <= asdict(stored := folder.settings()).items():
+        stored = folder.settings() if folder and folder.exists() else None
+        if isinstance(stored, kind) and given.items() <= asdict(stored).items():
             return stored
-        return Settings.choose(self.prompter.chat.default_max_tokens, **given)
+        return kind.choose(self.prompter.chat.default_max_tokens, **given)
 
     def _earlier_run(self, path: str | os.PathLike[str], out: RunFolder | None) -> tuple[Adapter, list[Question]]:
         earlier = RunFolder(Path(path).expanduser())

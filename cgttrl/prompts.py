@@ -14,6 +14,7 @@ from cgttrl.runtime import Completion, Sampling
 from cgttrl.settings import Settings
 
 INSTRUCTION = "Solve the problem. End with: The answer is \\boxed{...}."
+CODE_INSTRUCTION = "Solve the problem in Python. Give the whole program in one ```python block."
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,18 @@ def count_votes(replies: Sequence[Reply]) -> Vote:
     return majority_vote([reply.ballot for reply in replies])
 
 
-def conversation(question: str, examples: Sequence[Example]) -> list[Message]:
+def instruction(settings: Settings) -> str:
+    return CODE_INSTRUCTION if settings.wants_code else INSTRUCTION
+
+
+def conversation(question: str, examples: Sequence[Example], opening: str = INSTRUCTION) -> list[Message]:
     """The examples, given closest first, as earlier turns that end with the closest; then the question."""
     messages = []
     for example in reversed(examples):
         worked = f"{example.solution}\nThe answer is \\boxed{{{example.answer}}}.".lstrip()
         messages += [{"role": "user", "content": example.question}, {"role": "assistant", "content": worked}]
     messages.append({"role": "user", "content": question})
-    messages[0]["content"] = f"{INSTRUCTION}\n\n{messages[0]['content']}"
+    messages[0]["content"] = f"{opening}\n\n{messages[0]['content']}"
     return messages
 
 
@@ -63,7 +68,8 @@ class Prompter:
     def prompt(self, question: Question, examples: Sequence[Example] | None = None) -> list[int]:
         """The question with as many of its examples as fit. The least similar go first, and they go whole."""
         examples = self.examples(question, self.settings.examples) if examples is None else list(examples)
-        while len(tokens := self.chat.encode(conversation(question.text, examples))) > self._room and examples:
+        opening = instruction(self.settings)
+        while len(tokens := self.chat.encode(conversation(question.text, examples, opening))) > self._room and examples:
             examples.pop()
         return tokens
 
@@ -97,6 +103,10 @@ class Prompter:
         response = self.chat.decode(completion.tokens)
         if not completion.finished:  # its last number is a stray one
             return Reply(response, None)
+        if self.settings.wants_code:
+            from cgttrl.curriculum.code_tests import extract_code
+
+            return Reply(response, extract_code(response.rpartition("</think>")[2]))
         return Reply(response, extract_answer(response, question=question.text, thinking=self.chat.opens_thinking))
 
     @property

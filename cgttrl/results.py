@@ -11,7 +11,7 @@ from cgttrl.guard import Verdict
 from cgttrl.loop import Step
 from cgttrl.prompts import Reply, count_votes
 
-Stage = Literal["adapting", "checking", "answering", "voting"]
+Stage = Literal["choosing", "adapting", "checking", "answering", "voting"]
 Status = Literal["finished", "budget", "harmful", "futile", "cancelled", "interrupted"]
 
 

@@ -14,6 +14,7 @@ import filelock
 import numpy as np
 
 from cgttrl.adapter import Adapter
+from cgttrl.curriculum.settings import stored_settings
 from cgttrl.data import Question
 from cgttrl.errors import InputError
 from cgttrl.guard import Check
@@ -32,7 +33,7 @@ Identity = dict[str, dict[str, Any]]
 
 def command_of(identity: Identity) -> str:
     """That makes such a run. Each but `adapt` has a section of its own."""
-    return next((name for name in ("curriculum", "discover") if name in identity), "adapt")
+    return "discover" if "discover" in identity else "curriculum" if "corpus" in identity else "adapt"
 
 
 def identify(
@@ -93,7 +94,7 @@ class RunFolder:
         manifest = self.manifest()
         if command_of(manifest) == "discover":
             raise InputError(f"{self.path} was made by discover, whose result is a solution. Name another run.")
-        return Settings(**manifest["settings"])
+        return stored_settings(manifest["settings"])
 
     def questions(self) -> list[Question]:
         if not self.answers.path.exists():

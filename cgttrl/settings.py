@@ -1,8 +1,9 @@
 """What shapes an adaptation, and the named recipes."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from cgttrl.errors import InputError
 
@@ -20,7 +21,7 @@ _WHOLE_NUMBERS = {
     "train": (1, 1024),
     "max_tokens": (1, 2**20),
     "step_size": (1, 1024),
-    "rank": (1, 256),
+    "rank": (0, 256),
     "seed": (0, 2**63),
 }
 _NUMBERS = {"temperature": (0.01, 5.0), "learning_rate": (0.0, 1.0), "kl_weight": (0.0, 10.0)}
@@ -30,6 +31,8 @@ _NUMBERS = {"temperature": (0.01, 5.0), "learning_rate": (0.0, 1.0), "kl_weight"
 class Settings:
     """Everything that a run's result depends on, besides its model, pool and questions."""
 
+    recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = RECIPES
+
     max_tokens: int  # its default depends on the model
     recipe: str = "default"
     distil: bool = True  # False: the papers' GRPO, on the prompt that was sampled
@@ -38,7 +41,7 @@ class Settings:
     train: int = 2  # samples of each question
     temperature: float = 0.7
     learning_rate: float = 1.5e-4
-    rank: int = 8
+    rank: int = 8  # 0 trains all the weights
     step_size: int = 8  # questions sampled together, from one version of the adapter
     kl_weight: float = 0.0
     train_on_ties: bool = False  # a tie's winner is only the answer that was sampled first
@@ -50,9 +53,7 @@ class Settings:
         for name, (low, high) in _WHOLE_NUMBERS.items():
             check_whole_number(name, getattr(self, name), low, high)
         for name, (least, most) in _NUMBERS.items():
-            value = getattr(self, name)
-            if not (isinstance(value, int | float) and least <= value <= most):
-                raise InputError(f"{name} is {value!r}; it must be a number from {least} to {most}.")
+            check_number(name, getattr(self, name), least, most)
         if self.train > self.votes:
             raise InputError(f"train is {self.train}, but there are only {self.votes} votes to train on.")
         if self.train < 2 and not self.distil:
@@ -60,24 +61,33 @@ class Settings:
         if self.control not in (None, *CONTROLS):
             raise InputError(f"There is no control named {self.control!r}. Choose from: {', '.join(CONTROLS)}.")
 
+    @property
+    def wants_code(self) -> bool:
+        """Whether a response's answer is a program."""
+        return False
+
     def usual_epochs(self, questions: int) -> int:
         """Few questions are worth voting on again and again; many teach as much in one pass."""
         return min(5, math.ceil(500 / questions)) if self.distil else 1
 
     @classmethod
-    def choose(cls, default_max_tokens: int, **chosen: Any) -> "Settings":
+    def choose(cls, default_max_tokens: int, **chosen: Any) -> Self:
         """A recipe's settings, overridden by those of `chosen` that are not None."""
         names = [field.name for field in fields(cls)]
         if unknown := sorted(chosen.keys() - names):
             raise InputError(f"There is no setting named {unknown[0]!r}. Choose from: {', '.join(names)}.")
         chosen = {name: value for name, value in chosen.items() if value is not None}
         recipe = chosen.get("recipe", cls.recipe)
-        if recipe not in RECIPES:
-            raise InputError(f"There is no recipe named {recipe!r}. Choose from: {', '.join(RECIPES)}.")
+        if recipe not in cls.recipes:
+            raise InputError(f"There is no recipe named {recipe!r}. Choose from: {', '.join(cls.recipes)}.")
         if isinstance(chosen.get("votes"), int):
-            chosen.setdefault("train", min(RECIPES[recipe].get("train", cls.train), chosen["votes"]))
-        chosen.setdefault("max_tokens", default_max_tokens)
-        return cls(**RECIPES[recipe] | chosen)
+            chosen.setdefault("train", min(cls.recipes[recipe].get("train", cls.train), chosen["votes"]))
+        return cls(**{"max_tokens": default_max_tokens, **cls.recipes[recipe], **chosen})
+
+
+def check_number(name: str, value: object, least: float, most: float) -> None:
+    if not (isinstance(value, int | float) and least <= value <= most):
+        raise InputError(f"{name} is {value!r}; it must be a number from {least} to {most}.")
 
 
 def check_whole_number(name: str, value: object, low: int, high: int) -> None:

@@ -19,6 +19,7 @@ from cgttrl.loop import Lesson, Method, Step
 from cgttrl.objective import Batch, Objective
 from cgttrl.prompts import Prompter, Reply, count_votes
 from cgttrl.runtime import Completion, Optimizer, Prompt
+from cgttrl.settings import Settings
 
 Record = list[dict[str, Any]]  # a row a question: its index, its replies, and whatever a method adds
 
@@ -44,9 +45,17 @@ def replies_by_question(records: Iterable[Record], wanted: Container[int]) -> di
     replies: dict[int, list[Reply]] = defaultdict(list)
     for record in records:
         for row in record:
-            if row["question"] in wanted:
+            if "replies" in row and row["question"] in wanted:
                 replies[row["question"]] += [Reply(**reply) for reply in row["replies"]]
     return replies
+
+
+def deal(count: int, done: int, settings: Settings) -> tuple[int, list[int]]:
+    """The epoch of the step after `done`, and its share of `count` things. Each epoch is shuffled and split evenly."""
+    steps = math.ceil(count / settings.step_size)
+    epoch, part = divmod(done, steps)
+    order = np.random.default_rng([settings.seed, epoch]).permutation(count)
+    return epoch, np.array_split(order, steps)[part].tolist()
 
 
 class Voting(Method):
@@ -69,6 +78,9 @@ class Voting(Method):
         self, history: Sequence[Step], prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]
     ) -> Lesson: ...
 
+    def steps_in(self, epochs: int) -> int:
+        return epochs * self.steps_per_epoch
+
     def prompts(self, history: Sequence[Step]) -> list[Prompt]:
         epoch, indices = self.schedule(len(history))
         return [prompt for index in indices for prompt in self.prompts_for(index, epoch)]
@@ -86,10 +98,8 @@ class Voting(Method):
         return list(dict.fromkeys(chain(*self.examples(self.questions[index], range(self.prompts_each)))))
 
     def schedule(self, done: int) -> tuple[int, list[int]]:
-        """The next step's epoch and questions. Each epoch is shuffled afresh, and split into steps of even size."""
-        epoch, part = divmod(done, self.steps_per_epoch)
-        order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(self.questions))
-        return epoch, np.array_split(order, self.steps_per_epoch)[part].tolist()
+        """The next step's epoch and questions."""
+        return deal(len(self.questions), done, self.settings)
 
     def seed(self, *place: int) -> int:
         return int(np.random.SeedSequence([self.settings.seed, *place]).generate_state(1, np.uint64)[0])

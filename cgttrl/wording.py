@@ -7,7 +7,7 @@ _ENDINGS = {
     "finished": "Finished",
     "budget": "The budget ran out",
     "harmful": "The guard stopped training",
-    "futile": "The votes had stopped teaching anything, so training ended",
+    "futile": "The samples had stopped teaching anything, so training ended",
     "cancelled": "Cancelled",
     "interrupted": "Interrupted",
 }
@@ -26,7 +26,7 @@ def reasons(run: Run) -> list[str]:
     """Why that was kept, and how sure the guard is."""
     sentences = []
     if not any(step.updates for step in run.steps):
-        cause = "No vote was fit to learn from" if run.steps else "No step was completed"
+        cause = "No sample was fit to learn from" if run.steps else "No step was completed"
         sentences.append(f"{cause}, so the model is unchanged.")
     elif run.kept_step != len(run.steps) and not (run.verdict and run.verdict.harm):
         sentences.append("The latest adapter has not been checked yet; resume the run to have it checked.")
@@ -39,7 +39,7 @@ def reasons(run: Run) -> list[str]:
 
 def _evidence(verdict: Verdict) -> list[str]:
     base, kept, latest = verdict.checks[0], verdict.kept, verdict.checks[-1]
-    probe = f"{counted(len(base.right), 'held-out pool example')} near your questions"
+    probe = f"{counted(len(base.right), 'held-out example')} near your questions"
     sentences = []
     if verdict.harm == "worse":
         sentences.append(
@@ -60,7 +60,7 @@ def _evidence(verdict: Verdict) -> list[str]:
     if kept is base:
         return sentences
     if (gain := verdict.gain) is None:
-        return [*sentences, "The pool is too small to spare examples, so the guard could only look for a breakdown."]
+        return [*sentences, "There are too few examples to spare any, so the guard could only look for a breakdown."]
     scores = f"On {probe}, it got {sum(kept.right)} right and the base model {sum(base.right)}"
     unclear = "perhaps a loss, but too few to be sure" if gain.high < 0 else "no clear difference on so few"
     reading = "a clear gain" if gain.low > 0 else unclear

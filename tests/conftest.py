@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,23 @@ def home(tmp_path, monkeypatch):
     """No test touches the user's own runs, pools or caches."""
     monkeypatch.setenv("CGTTRL_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture
+def command(capsys, monkeypatch, tmp_path):
+    """Runs `cgttrl` in a temporary folder, and gives its exit status, output and errors."""
+    from cgttrl import cli
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["cgttrl", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            cli.main()
+        return exit_.value.code, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,11 @@ class Arm:
     examples: bool = False
     votes: bool = False
     training: Mapping[str, Any] | None = None  # settings for `adapt`; None is the base model
+    curriculum: bool = False  # the settings are for `curriculum`
+
+
+def _curriculum(description: str, **settings: Any) -> Arm:
+    return Arm(description, training={"guard": False, **settings}, curriculum=True)
 
 
 # Only the default has the guard, which would hide what the others do.
@@ -30,13 +35,21 @@ ARMS = {
     "random-reward": Arm(
         "the default recipe, with winners drawn by lot", training={"control": "random-reward", "guard": False}
     ),
+    "curriculum": _curriculum("a curriculum that SIFT picks"),
+    "uniform-curriculum": _curriculum("a curriculum drawn by lot", selection="uniform"),
+    "nearest-curriculum": _curriculum("a curriculum of the nearest tasks", selection="nearest"),
+    "achievable-curriculum": _curriculum("a curriculum that follows what the model can solve", achievable=True),
+    "curriculum-ttrl": _curriculum("a curriculum that SIFT picks, and then TTRL", ttrl_after=1),
 }
 RUN = "run"  # the arm of a run that the user has already made
 
 
-def choose_arms(names: str | Sequence[str]) -> list[str]:
+def choose_arms(names: str | Sequence[str], has_corpus: bool = False) -> list[str]:
     """From a list, `a,b` or `all`. Gains are measured from the base model, so it is always among them."""
     chosen = [name.strip().lower() for name in (names.split(",") if isinstance(names, str) else names) if name.strip()]
     if unknown := [name for name in chosen if name not in (*ARMS, "all")]:
         raise InputError(f"There is no arm named {unknown[0]!r}. Choose from: all, {', '.join(ARMS)}.")
-    return [name for name in ARMS if name in ("base", *chosen) or "all" in chosen]
+    possible = [name for name, arm in ARMS.items() if has_corpus or not arm.curriculum]
+    if lacking := [name for name in chosen if name not in (*possible, "all")]:
+        raise InputError(f"The {lacking[0]} arm needs a corpus. Name one with --corpus.")
+    return [name for name in possible if name in ("base", *chosen) or "all" in chosen]

@@ -13,6 +13,7 @@ from cgttrl.bench.scores import Results, Table
 from cgttrl.bench.sets import QuestionSet
 from cgttrl.bench.trial import OnProgress, Trial
 from cgttrl.budget import read_budget
+from cgttrl.curriculum.preparing import Corpora, mix
 from cgttrl.data import Columns, Question, Source, read_questions
 from cgttrl.data.records import USUAL_COLUMNS
 from cgttrl.data.sources import describe
@@ -37,6 +38,7 @@ def bench(
     own: int | None = None,
     limit: int | None = None,
     pool: Source | None = None,
+    corpus: Corpora | None = None,
     budget: str | float | None = None,
     epochs: int | None = None,
     samples: int = 0,
@@ -49,13 +51,14 @@ def bench(
     on_progress: OnProgress = ignore,
     **settings: Any,
 ) -> Results:
-    """Score each arm with each model on each labelled set. `settings` are those of `adapt`, for every arm.
+    """Score each arm with each model on each labelled set. `settings` are those of `adapt` or `curriculum`.
 
     A model adapts on the first `own` questions of each set in turn, or once on `adapt_on`. With `run`, that run is an
     arm, and its questions are the own ones.
     """
     _check_numbers(own=own, limit=limit, epochs=epochs, samples=samples)
-    names, models = choose_arms(arms or ("base" if run else "base,vote,default")), _choose_models(models)
+    usual = "base" if run else "base,uniform-curriculum,curriculum" if corpus else "base,vote,default"
+    names, models = choose_arms(arms or usual, has_corpus=bool(corpus)), _choose_models(models)
     settings = {name: value for name, value in settings.items() if value is not None}
     labelled = [QuestionSet.read(source, columns, limit) for source in sets]
     if not labelled:
@@ -73,6 +76,7 @@ def bench(
     else:
         splits = [(list(questions.first(own)), [questions]) for questions in labelled]
 
+    tasks = mix(corpus) if corpus else None
     folder = BenchFolder(None if out is None else Path(out).expanduser())
     trials = [
         Trial(
@@ -82,6 +86,7 @@ def bench(
             hardware=[device, precision],
             folder=folder,
             settings=settings,
+            corpus=tasks,
             budget=read_budget(budget),
             epochs=epochs,
             samples=samples,

@@ -1,4 +1,4 @@
-"""What k of a question's n samples would achieve, on average over the ways to choose them."""
+"""The papers' metrics. Those at k are what k of a question's n samples achieve, on average over their choices."""
 
 import math
 import random
@@ -10,6 +10,11 @@ from statistics import fmean
 from cgttrl.answers import camps
 
 _MOST_SUBSETS = 200  # past this, a seeded sample of them
+
+
+def latent_improvement(after: float, before: float, well_formed_before: float) -> float | None:
+    """The least gain in accuracy that is not owed to learning the form of an answer."""
+    return after - before / well_formed_before if well_formed_before else None
 
 
 def pass_at(k: int, right: Sequence[bool]) -> float:

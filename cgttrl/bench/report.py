@@ -17,6 +17,7 @@ _COLUMNS = {
     "Over base": "The gain over the base arm on the same questions, in points, with its paired 95% interval.",
     "Over vote": "The same, over the vote arm: what an arm adds to voting alone.",
     "Greedy %": "How often one greedy response was right, with no vote.",
+    "Latent": "The least part of the greedy gain, in points, that is not owed to learning to finish with an answer.",
     "Formed %": "The share of responses that finished and held an answer.",
     "Seconds": "The time that the answers took. On own questions, that includes all of the adapting.",
     "Tokens": "The same work in tokens, weighted by what reading, sampling and training cost. "

@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from cgttrl.bench.metrics import latent_improvement
 from cgttrl.bench.sets import Split
 from cgttrl.budget import Cost
 from cgttrl.paired import Difference
@@ -51,12 +52,17 @@ class Table:
             return None
         return Difference.between(self.scores[arm].right, self.scores[over].right)
 
+    def latent_improvement(self, arm: str) -> float | None:
+        base, greedy = self.scores["base"], self.scores[arm].greedy
+        return latent_improvement(fmean(greedy), base.accuracy, base.well_formed) if greedy and arm != "base" else None
+
     def as_json(self) -> dict[str, Any]:
         def row(arm: str, score: Score) -> dict[str, Any]:
             gains = {f"gain_over_{other}": self.gain(arm, other) for other in ("base", "vote")}
             return {
                 "accuracy": score.accuracy,
                 **{name: gain and asdict(gain) for name, gain in gains.items()},
+                "latent_improvement": self.latent_improvement(arm),
                 **asdict(score),
             }
 

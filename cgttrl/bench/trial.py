@@ -13,6 +13,8 @@ from cgttrl.bench.scores import Score, Table
 from cgttrl.bench.scoring import Delivery, score_greedy, score_vote, with_delivery
 from cgttrl.bench.sets import QuestionSet, Split
 from cgttrl.budget import UNLIMITED, Cost
+from cgttrl.curriculum.corpus import Corpus
+from cgttrl.curriculum.settings import CurriculumSettings
 from cgttrl.data import Question
 from cgttrl.model import Model
 from cgttrl.prompts import Prompter
@@ -33,6 +35,7 @@ class Trial:
     hardware: Sequence[str]  # as it was asked for
     folder: BenchFolder
     settings: Mapping[str, Any]  # that the user chose for every arm
+    corpus: Corpus | None = None
     budget: Cost
     epochs: int | None
     samples: int
@@ -44,7 +47,10 @@ class Trial:
         own = ARMS[arm].training
         if own is None:
             own = {"recipe": "cg-ttrl", "train": None} | ({} if ARMS[arm].examples else {"examples": 0})
-        return Settings.choose(self.model.prompter.chat.default_max_tokens, **{**self.settings, **own})
+        kind = CurriculumSettings if ARMS[arm].curriculum else Settings
+        others = CurriculumSettings.__dataclass_fields__.keys() - kind.__dataclass_fields__.keys()
+        shared = {name: value for name, value in self.settings.items() if name not in others}
+        return kind.choose(self.model.prompter.chat.default_max_tokens, **{**shared, **own})
 
     def tables(self, arms: Sequence[str], own: Sequence[Question], sets: Sequence[QuestionSet]) -> list[Table]:
         texts = {question.text for question in own}
@@ -75,6 +81,9 @@ class Trial:
         if epochs is None and not settings.distil and self.budget != UNLIMITED:
             epochs = MOST_EPOCHS  # the papers train for many
         pool, limits = self.model.prompter.pool.fingerprint, [str(self.budget), epochs]
+        train: Callable[..., object] = self.model.adapt
+        if self.corpus and ARMS[arm].curriculum:
+            train, pool = partial(self.model.curriculum, corpus=self.corpus), pool + self.corpus.fingerprint
         path = self.folder.run(arm, [self._conditions, pool, list(map(asdict, own)), asdict(settings), limits])
 
         def on_progress(progress: Progress) -> None:
@@ -82,7 +91,7 @@ class Trial:
             self.on_progress(f"{arm}: {progress.stage}", progress.share)
 
         budget = self.budget * _TRAINING_SHARE
-        self.model.adapt(own, out=path, epochs=epochs, budget=budget, on_progress=on_progress, **asdict(settings))
+        train(own, out=path, epochs=epochs, budget=budget, on_progress=on_progress, **asdict(settings))
         self.folder.put({path.name: max(gauge.peak_bytes, self.folder.get(path.name) or 0)})
         return RunFolder(path)
 

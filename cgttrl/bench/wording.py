@@ -13,7 +13,7 @@ def title(table: Table) -> str:
 
 def finding(table: Table) -> str:
     """The plainest reading of a table: what the user's run, the default or else the last arm did for the base model."""
-    arm = next(name for name in (RUN, "default", [*table.scores][-1]) if name in table.scores)
+    arm = next(name for name in (RUN, "default", "curriculum", [*table.scores][-1]) if name in table.scores)
     base, gain = table.scores["base"].accuracy, table.gain(arm)
     if gain is None:
         return f"The base model gets {base:.0%} right."
@@ -37,12 +37,14 @@ def cells(table: Table) -> list[list[str]]:
 
 
 def _row(table: Table, arm: str, score: Score) -> dict[str, str]:
+    latent = table.latent_improvement(arm) if "curriculum" in arm else None
     row = {
         "Arm": arm,
         "Right %": _percent(score.accuracy),
         "Over base": str(table.gain(arm) or ""),
         "Over vote": str(table.gain(arm, "vote") or "") if arm != "base" else "",
         "Greedy %": _percent(fmean(score.greedy)) if score.greedy else "",
+        "Latent": "" if latent is None else f"{100 * latent:+.1f}",
         "Formed %": _percent(score.well_formed),
         "Seconds": f"{score.cost.seconds:,.0f}",
         "Tokens": f"{score.cost.tokens:,.0f}" if score.cost.tokens else "",

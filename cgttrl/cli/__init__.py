@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cgttrl.cli import adapt, ask, bench, doctor, export, grade, pool, pull
+from cgttrl.cli import adapt, ask, bench, corpus, curriculum, discover, doctor, export, grade, pool, pull, serve
 from cgttrl.cli.output import note
 from cgttrl.errors import InputError
 
@@ -17,8 +17,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (adapt.adapt, ask.ask, bench.bench, export.export, grade.grade, pull.pull, doctor.doctor):
+for command in (
+    adapt.adapt,
+    ask.ask,
+    curriculum.curriculum,
+    discover.discover,
+    bench.bench,
+    export.export,
+    serve.serve,
+    grade.grade,
+    pull.pull,
+    doctor.doctor,
+):
     app.command()(command)
+app.add_typer(corpus.app, name="corpus")
 app.add_typer(pool.app, name="pool")
 
 

@@ -9,7 +9,10 @@ from cgttrl.cli import options
 from cgttrl.cli.output import note, show, show_json
 from cgttrl.settings import DEFAULT_MODEL
 
-_ARMS = "all, or some of base, examples, vote, bare-vote, ttrl, cg-ttrl, default, random-examples, random-reward."
+_ARMS = (
+    "all, or some of base, examples, vote, bare-vote, ttrl, cg-ttrl, default, random-examples, random-reward; with a "
+    "corpus, also curriculum, uniform-curriculum, nearest-curriculum, achievable-curriculum, curriculum-ttrl."
+)
 
 
 def bench(
@@ -21,6 +24,8 @@ def bench(
     own: Annotated[int | None, Option(help="Adapt on the first N questions.  [default: half, up to 100]")] = None,
     limit: Annotated[int | None, Option(help="Use the first N questions of each set.")] = None,
     pool: options.Pool = None,
+    corpus: Annotated[list[str] | None, Option(help="Tasks for the curriculum arms. Repeat it to mix.")] = None,
+    picks: Annotated[int | None, Option(help="Tasks in a curriculum.")] = None,
     budget: Annotated[
         str | None, Option(help="What each arm may spend on the own questions: 20m, '1m tokens'.")
     ] = None,
@@ -61,6 +66,8 @@ def bench(
                 own=own,
                 limit=limit,
                 pool=pool,
+                corpus=corpus,
+                picks=picks,
                 budget=budget,
                 epochs=epochs,
                 samples=samples,

@@ -1,17 +1,26 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from cgttrl.settings import Settings
+from cgttrl.settings import DEFAULT_MODEL, Settings
 
 Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
+Model = Annotated[str | None, Option(help=f"A hub name, folder or GGUF file.  [default: {DEFAULT_MODEL}]")]
+Out = Annotated[Path | None, Option(help="The run's folder. The same command resumes it.")]
+StartFrom = Annotated[Path | None, Option("--from", help="Build on this run's model, adapter and pool.")]
+Budget = Annotated[str | None, Option(help="The most to train for in all: 90s, 10m, '500k tokens'.")]
+Guard = Annotated[bool | None, Option(help="Keep an adapter only if a check finds no harm.  [default: guard]")]
+Rank = Annotated[
+    int | None, Option(help=f"Of the LoRA adapter. On torch, 0 trains all the weights.  [default: {Settings.rank}]")
+]
 Pool = Annotated[
     str | None,
     Option(help="Worked examples: a file, starter, logic, an added pool or hf:owner/name.  [default: starter]"),
 ]
-Runtime = Annotated[str, Option(help="What runs the model: auto, torch, llamacpp, onnx or mlx.")]
+Runtime = Annotated[str, Option(help="What runs the model: auto, torch, llamacpp, onnx, mlx or a server's URL.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[str, Option(help="auto, or float32, bfloat16, int8 or int4 where the runtime has it.")]
 Examples = Annotated[

@@ -11,6 +11,8 @@ from cgttrl.cli.output import note, one_line
 from cgttrl.loop import Step
 from cgttrl.results import Progress
 
+_SHARES = {"agreement": "vote agreement", "solved": "solved"}
+
 
 class _Bar:
     def __init__(self) -> None:
@@ -65,9 +67,6 @@ class ProgressDisplay(_Bar):
 
     def on_step(self, step: Step) -> None:
         if not self._bar.console.is_terminal:
-            facts = [
-                f"{step.seconds:.0f} s",
-                f"updates {step.updates}",
-                f"vote agreement {step.diagnostics['agreement']:.0%}",
-            ]
+            facts = [f"{step.seconds:.0f} s", f"updates {step.updates}"]
+            facts += [f"{name} {step.diagnostics[key]:.0%}" for key, name in _SHARES.items() if key in step.diagnostics]
             note(f"Step {step.step}: {', '.join(filter(None, [*facts, self._left]))}")

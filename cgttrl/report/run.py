@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -25,6 +25,7 @@ _MOST_TALLIED = 10_000  # replies, shared among the detailed questions
 _MOST_STEPS = 1_000  # rows of the table
 _MOST_POINTS = 100  # of a curve
 
+_VOTE_FIGURES = {"Agreement": "agreement", "Held an answer": "answered"}
 _CHANGES = {(False, True): "became right", (True, False): "became wrong"}
 _CHANGES |= {(True, True): "stayed right", (False, False): "stayed wrong"}
 
@@ -61,7 +62,13 @@ class Comparison:
 
 
 def render_run(
-    run: Run, identity: Identity, method: Voting, probe: Probe | None, replies: Sequence[Sequence[Reply]]
+    run: Run,
+    identity: Identity,
+    method: Voting,
+    probe: Probe | None,
+    replies: Sequence[Sequence[Reply]],
+    template: str = "run.html",
+    **more: object,
 ) -> str:
     detailed = run.answers[:_MOST_DETAILED]
     most = _MOST_TALLIED // max(len(detailed), 1)
@@ -71,9 +78,9 @@ def render_run(
     ]
     checks = _compared(run.verdict) if run.verdict else []
     comparisons = _comparisons(probe, checks) if probe and checks else []
-    span = math.ceil(len(run.steps) / _MOST_POINTS)
+    voted = [step for step in run.steps if "agreement" in step.diagnostics]
     return render(
-        "run.html",
+        template,
         run=run,
         identity=identity,
         headline=headline(run),
@@ -81,14 +88,15 @@ def render_run(
         course=course(run),
         name_of=name_of,
         probe_curve=run.verdict and _probe_curve(run.verdict, run.continued),
-        vote_curves=_vote_curves(run.steps, span) if run.steps else None,
-        span=span,
+        vote_curves=step_curves(voted, "Samples, %", _VOTE_FIGURES, top=100),
+        span=_span(voted),
         checks=checks,
         comparisons=comparisons,
         changes=Counter(comparison.change for comparison in comparisons if comparison.change),
         details=details,
         listed=run.answers[_MOST_DETAILED:_MOST_LISTED],
         steps=run.steps[-_MOST_STEPS:],
+        **more,
     )
 
 
@@ -136,11 +144,18 @@ def _probe_curve(verdict: Verdict, continued: bool) -> Curves | None:
     )
 
 
-def _vote_curves(steps: Sequence[Step], span: int) -> Curves:
-    """Each point is the mean of `span` steps."""
-    parts = [steps[first : first + span] for first in range(0, len(steps), span)]
+def step_curves(steps: Sequence[Step], label: str, figures: Mapping[str, str], top: float = 0) -> Curves | None:
+    """Diagnostics by name, times 100. In a long run, each point is the mean of several steps."""
+    if not steps:
+        return None
+    parts = [steps[first : first + _span(steps)] for first in range(0, len(steps), _span(steps))]
     lines = [
         Line(name, [(part[-1].step, 100 * fmean(step.diagnostics[figure] for step in part)) for part in parts])
-        for name, figure in (("Agreement", "agreement"), ("Held an answer", "answered"))
+        for name, figure in figures.items()
     ]
-    return Curves(Axis.covering("Step", 0, steps[-1].step), Axis.covering("Samples, %", 0, 100), lines)
+    heights = [0, top, *(height for line in lines for _, height in line.points)]
+    return Curves(Axis.covering("Step", 0, steps[-1].step), Axis.covering(label, min(heights), max(heights)), lines)
+
+
+def _span(steps: Sequence[Step]) -> int:
+    return math.ceil(len(steps) / _MOST_POINTS)

@@ -10,7 +10,6 @@ import time
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from cgttrl import cli
 from cgttrl_torch import hardware
 
 QUESTIONS = "question\n" + "\n".join(f"ba {number} ku" for number in range(1, 7))
@@ -18,19 +17,9 @@ QUICK = ["--votes", "8", "--max-tokens", "12", "--step-size", "2", "--examples",
 
 
 @pytest.fixture
-def cgttrl(capsys, monkeypatch, tmp_path):
-    """Runs a command in a folder that has questions.csv, and gives its exit status, output and errors."""
-    monkeypatch.chdir(tmp_path)
+def cgttrl(command, tmp_path):
     (tmp_path / "questions.csv").write_text(QUESTIONS)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["cgttrl", *map(str, arguments)])
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as exit_:
-            cli.main()
-        return exit_.value.code, *capsys.readouterr()
-
-    return run
+    return command
 
 
 def as_json(result):
