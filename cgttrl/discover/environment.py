@@ -83,9 +83,8 @@ class Environment:
         state = self.start(0)
         with self.origin.blamed("The starting state could not be shown"):
             if not isinstance(prompt := self.prompt(state), str):
-                raise InputError(
-                    f"{self.origin.line_of('prompt')}: `prompt` returned {reprlib.repr(prompt)}, not text."
-                )
+                place = self.origin.line_of("prompt")
+                raise InputError(f"{place}: `prompt` returned {reprlib.repr(prompt)}, not text.")
             self._draw(state)
         if state.figure is not None:
             with self.origin.blamed("The starting state could not be rewarded", "reward"):
@@ -225,7 +224,9 @@ def _solution(state: State) -> Any:
 
 
 def _finite(what: str, number: Any) -> float:
-    if isinstance(number, bool) or not isinstance(number, numbers.Real) or not abs(number) < 1e300:  # room for failures
+    number = number.tolist() if hasattr(number, "tolist") else number
+    is_number: bool = isinstance(number, numbers.Real) and not isinstance(number, bool)
+    if not (is_number and abs(number) < 1e300):  # leaves room for a failure's reward below it
         raise ValueError(f"the {what} is {reprlib.repr(number)}, not a finite number")
     return float(number)
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pytest
 from hypothesis import given
@@ -100,6 +101,13 @@ def test_a_bad_program_is_a_failure(response, error):
 @pytest.mark.parametrize("figure", [float("nan"), float("-inf"), -sys.float_info.max, 10**400, None, "1", True])
 def test_a_score_that_is_no_finite_number_is_a_failure(figure):
     assert "not a finite number" in environment(form="json", score=lambda x: figure).evaluate("1", State()).error
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [np.float32, np.int8, np.array, int])
+def test_a_score_may_be_any_kind_of_number(kind):
+    figure = environment(form="json", score=kind).evaluate("2", State()).state.figure
+    assert (type(figure), figure) == (float, 2)
 
 
 @pytest.mark.parametrize("body", ["x['a']", "assert x > 5", "raise SystemExit"])

@@ -39,7 +39,7 @@ class Definition:
     prompt: Callable[[Any], str] | None = None  # State -> the whole prompt, in place of the usual one
     picture: Callable[[Any], str] | None = None  # solution -> SVG
     file_key: str = "solution"  # where a JSON object that others published holds the solution
-    parallel: int = os.cpu_count() or 1
+    parallel: int = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     check: Callable[[], None] | None = None  # raises InputError if this machine lacks something
 
     def mistakes(self) -> Iterator[tuple[str, str]]:

@@ -59,7 +59,7 @@ def load(source: Any, options: dict[str, Any]) -> tuple[Origin, Definition]:
     seconds = options.pop("seconds", None)
     if seconds is not None and not (isinstance(seconds, int | float) and 0 < seconds < 1e6):
         raise InputError(f"seconds is {seconds!r}; it must be a number above 0 and under a million.")
-    time_limit = {} if seconds is None else {"seconds": seconds}
+    time_limit: dict[str, Any] = {} if seconds is None else {"seconds": seconds}
 
     build = getattr(names, "build", None) if not hasattr(names, "score") else None
     accepted = inspect.signature(build).parameters if callable(build) else {}

@@ -45,9 +45,9 @@ def _check(corners: np.ndarray) -> None:
         raise ValueError(f"the edges are {abs(moves).sum()} long in all, above {LONGEST_OUTLINE}")
     # An edge that doubles back needs no test of its own: it makes two edges meet that are not neighbours.
     low, high = _edge_boxes(corners)
-    meet = ((low[:, None] <= high) & (low <= high[:, None])).all(axis=2)  # (edges, edges)
-    meet[0, -1] = False
-    if (pairs := np.argwhere(np.triu(meet, 2))).size:
+    meet = np.triu(((low[:, None] <= high) & (low <= high[:, None])).all(axis=2), 2)  # (edges, edges)
+    meet[0, -1] = False  # neighbours too
+    if (pairs := np.argwhere(meet)).size:
         raise ValueError(f"edges {pairs[0, 0]} and {pairs[0, 1]} touch or cross")
 
 
