@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -14,6 +14,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from cgttrl.server import access
+from cgttrl.server.api_page import api_page
+from cgttrl.server.chat_routes import chat_routes
 from cgttrl.server.gate import Gate, Key
 from cgttrl.server.limits import Limits
 from cgttrl.server.metrics import Metrics
@@ -23,6 +25,8 @@ from cgttrl.server.scheduler import Scheduler
 from cgttrl.server.served import Served
 from cgttrl.server.sessions import Sessions
 from cgttrl.server.wire import PROTOCOL, Refusal
+
+_REFUSALS: dict[int | str, Any] = {"4XX": {"description": "A refusal, with its reason in `error.message`."}}
 
 
 def make_app(served: Served, scheduler: Scheduler, key: Key, limits: Limits) -> FastAPI:
@@ -51,9 +55,10 @@ def make_app(served: Served, scheduler: Scheduler, key: Key, limits: Limits) -> 
     )
     app.add_middleware(Gate, key=key, limits=limits, metrics=metrics)
     needs_token = [Depends(HTTPBearer())]  # for the description; it is the gate that checks
-    app.include_router(runtime_routes(served, sessions, metrics), dependencies=needs_token)
+    for router in (chat_routes(served, scheduler, metrics), runtime_routes(served, sessions, metrics)):
+        app.include_router(router, dependencies=needs_token, responses=_REFUSALS)
 
-    @app.get("/health", tags=["Server"])
+    @app.get("/health", tags=["Server"], responses=_REFUSALS)
     async def health(request: Request, challenge: Annotated[str, Query(pattern="^[0-9a-f]{0,64}$")] = "") -> Response:
         """Answers once the model is loaded. Given a challenge, a server with the stored token proves that it has it."""
         facts = {"status": "ok", "cgttrl_protocol": PROTOCOL}
@@ -66,6 +71,10 @@ def make_app(served: Served, scheduler: Scheduler, key: Key, limits: Limits) -> 
     async def prometheus_metrics() -> Response:
         """For Prometheus."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return HTMLResponse(api_page(app.openapi()))
 
     return app
 

@@ -31,6 +31,8 @@ class SampleBody(Body):
 
     def check(self, model: ModelShape) -> None:
         sampling, samples = self.sampling, len(self.prompts) * self.sampling.group_size
+        check_range("group_size", sampling.group_size, 1, MOST_SAMPLES)
+        check_range("max_tokens", sampling.max_tokens, 1, model.context)
         check_range("The number of samples", samples, 1, MOST_SAMPLES)
         check_range("The number of samples times max_tokens", samples * sampling.max_tokens, 1, MOST_TOKENS)
         if sampling.temperature:

@@ -58,7 +58,7 @@ class Gate:
             refusal = as_refusal(error)
             if status is None:
                 await refusal_reply(refusal)(scope, receive, send_and_note)
-        route = scope["path"] if "route" in scope else "none"
+        route = scope["route"].name if "route" in scope else "none"
         self.metrics.requests.labels(route, status).observe(time.monotonic() - start)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -81,6 +81,6 @@ class State:
 def check_adapter_size(adapter: Adapter, most_bytes: int) -> None:
     if (size := sum(tensor.nbytes for tensor in adapter.tensors.values())) > most_bytes:
         raise InputError(
-            f"The adapter takes {size / 1e6:,.1f} MB, and the server allows {most_bytes / 1e6:,.1f}. Use a LoRA adapter "
-            "of a lower rank, or start the server with a larger --max-adapter-mb."
+            f"The adapter takes {size / 1e6:,.1f} MB, and the server allows {most_bytes / 1e6:,.1f}. Use a LoRA "
+            "adapter of a lower rank, or start the server with a larger --max-adapter-mb."
         )

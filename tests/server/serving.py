@@ -51,7 +51,8 @@ class ServerProcess:
             )
         printed = ""
         while not printed.endswith("\n}\n"):
-            assert (line := self.process.stdout.readline()), f"the server did not start:\n{self.log()}"
+            line = self.process.stdout.readline()
+            assert line, f"the server did not start:\n{self.log()}"
             printed += line
         self.facts = json.loads(printed[printed.rindex("{\n") :])
         self.url = self.facts["url"]
