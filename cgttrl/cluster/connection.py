@@ -5,6 +5,7 @@ Ray has no public switch for some of what it does unasked, so this file, alone, 
 
 import logging
 import os
+import signal
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -35,7 +36,8 @@ def connected(address: str | None, *, workers: int = 1) -> Iterator[str]:
                 scratch = TemporaryDirectory(prefix="cgttrl-", dir="/tmp", ignore_cleanup_errors=True)
                 cleanup.enter_context(scratch)
             cleanup.callback(ray.shutdown, wait_for_processes=True)
-            _start(scratch.name, workers) if address is None else _join(address)
+            with _keeping_sigterm():
+                _start(scratch.name, workers) if address is None else _join(address)
         elif address != (current := ray.get_runtime_context().gcs_address):
             raise InputError(f"This process already uses the Ray cluster at {current}. Name that one, or leave it.")
         yield ray.get_runtime_context().gcs_address
@@ -50,6 +52,17 @@ def _confine_ray() -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False
     ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False  # or it uploads the working folder, and installs packages
     auto_init_hook.enable_auto_connect = False  # or a late call starts a cluster with Ray's defaults
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray would take it from the program."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGTERM) is not handler:
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _start(scratch: str, workers: int) -> None:

@@ -1,5 +1,6 @@
 """What runs in each Ray actor: one copy of the model, on one device."""
 
+import math
 import os
 import socket
 import uuid
@@ -13,6 +14,7 @@ import psutil
 import ray
 
 from cgttrl.adapter import Adapter, LayerShapes
+from cgttrl.engine.weights import Weights
 from cgttrl.errors import Cancelled, InputError
 from cgttrl.objective import Batch, Objective, Tokens
 from cgttrl.runtime import Completion, Hardware, Optimizer, Prompt, Sampling
@@ -77,6 +79,7 @@ class Worker:
         import cgttrl_torch
 
         torch.set_num_threads(seat.threads)
+        cgttrl_torch.check_fits(sum(map(math.prod, Weights(folder).shapes.values())), hardware)
         backend = "nccl" if hardware.device == "cuda" else "gloo"
         torch.distributed.init_process_group(backend, seat.meeting_point, world_size=seat.workers, rank=seat.rank)
         self._runtime: Any = cgttrl_torch.load(folder, hardware)

@@ -1,7 +1,9 @@
 """Two CPU workers on a real Ray cluster, held to the torch runtime in this process."""
 
 import os
+import re
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -14,8 +16,10 @@ import numpy as np
 import psutil
 import pytest
 
+import cgttrl
 import cgttrl_torch
 from cgttrl import cluster
+from cgttrl.adapter import Adapter
 from cgttrl.cluster.connection import connected
 from cgttrl.cluster.scoring import executor
 from cgttrl.conformance import Engine, Suite
@@ -24,6 +28,8 @@ from cgttrl.conformance.tiny import active_adapter, random_tokens, tiny_model
 from cgttrl.errors import Cancelled, InputError
 from cgttrl.objective import Objective
 from cgttrl.runtime import Hardware, Optimizer, Prompt, Sampling
+from core.runs import POOL, QUESTIONS, SETTINGS, rows
+from server.serving import TOKEN, ServerProcess
 
 pytestmark = pytest.mark.xdist_group("ray")
 
@@ -221,3 +227,50 @@ class TestTwoWorkers(Suite):
             assert process in ray_processes()
         assert lingering.cancelled()
         process.wait(timeout=120)
+
+    def test_another_process_joins_only_with_the_token(self, address):
+        def join(**environment):
+            program = f"from cgttrl.cluster.scoring import executor\nwith executor({address!r}) as pool:\n"
+            program += "    print(pool.submit(pow, 2, 5).result())"
+            command = [sys.executable, "-c", program]
+            return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
+
+        assert join().stdout == "32\n"
+        assert re.search("InputError.* token", join(RAY_AUTH_TOKEN="another").stderr)
+
+    def test_a_search_scores_on_the_cluster(self, address, tmp_path):
+        problem = tmp_path / "problem.py"
+        problem.write_text('import os\ndescription, form = "ko", "text"\ndef score(_): return os.getpid()')
+        model = cgttrl.load(tiny_model(), runtime="torch", precision="float32")
+        found = model.discover(
+            problem, ray=address, out=tmp_path / "run", steps=1, groups=1, group_size=8, max_tokens=8
+        )
+        scorers = set(filter(None, found.figures))
+        assert scorers and scorers <= {process.pid for process in ray_processes()}
+
+
+def test_one_command_serves_a_run_that_outlives_a_worker(tmp_path, monkeypatch):
+    def adapt(runtime, precision, **more):
+        model = cgttrl.load(tiny_model(), pool=POOL, runtime=runtime, precision=precision)
+        run = model.adapt(QUESTIONS, epochs=1, guard=False, out=tmp_path / runtime[:4], **SETTINGS, **more)
+        return run, Adapter.load(run.folder / "adapter").tensors
+
+    def kill_a_worker(step):
+        if step.updates and doomed:
+            doomed.pop().kill()
+
+    monkeypatch.setenv("CGTTRL_TOKEN", TOKEN)
+    options = "--model", tiny_model(), "--workers", 2, "--device", "cpu", "--precision", "float32"
+    with ServerProcess(*options, RAY_AUTH_TOKEN=os.urandom(32).hex(), OMP_NUM_THREADS="1") as server:
+        assert server.facts["runtime"].endswith("2 Ray workers")
+        doomed = workers(server.process.pid)[:1]
+        remote, tensors = adapt(server.url, "auto", on_step=kill_a_worker)
+        assert "A worker died" in server.log()
+        started = ray_processes(server.process.pid)
+    assert server.process.returncode == 0 and not psutil.wait_procs(started, timeout=120)[1]
+
+    local, wanted = adapt("torch", "float32")
+    assert rows(remote.folder / "answers.jsonl") == rows(local.folder / "answers.jsonl")
+    assert [step.updates for step in remote.steps] == [step.updates for step in local.steps]
+    assert not Adapter.load(local.folder / "adapter").is_idle()
+    assert max(relative_error(tensors[name], wanted[name]) for name in wanted) < 1e-2
