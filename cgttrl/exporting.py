@@ -39,6 +39,8 @@ def export(run: Location, format: str, out: Location, *, download_bars: bool = F
     source, folder = RunFolder(Path(run).expanduser()), Path(out).expanduser()
     source.manifest()  # or a mistyped run would be looked for on the hub
     exporter = _find_exporter(format := format.strip().lower())
+    if format != "merged" and source.settings().rank == 0:
+        raise InputError(f"This run trained all the weights, and a {format} export holds a LoRA. Use --format merged.")
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} is not empty, so it was left alone. Choose another --out.")
     runtime, precision = reference_runtime(load(source.path).files)
@@ -55,7 +57,8 @@ def export(run: Location, format: str, out: Location, *, download_bars: bool = F
         exporter.write(files.folder, files.name, Adapter.load(source.adapter), draft.folder)
         effect = Effect.compare(reference, exporter.score(files.folder, draft.folder, texts))
         if effect.fault:
-            raise InputError(f"The {format} export failed its check, and was not kept: {effect.fault}. Try peft.")
+            remedy = " Try peft." if prompter.settings.rank else ""
+            raise InputError(f"The {format} export failed its check, and was not kept: {effect.fault}.{remedy}")
         draft.write_manifest(format, files, prompter.settings, asdict(effect))
         folder.mkdir(mode=0o700, exist_ok=True)  # it holds the user's pool
         for path in sorted(draft.folder.iterdir(), key=lambda path: path.name == EXPORT_MANIFEST):

@@ -32,9 +32,15 @@ class Merged:
     usage = 'transformers.pipeline("text-generation", "{out}")'
 
     def write(self, model: Path, base_name: str, adapter: Adapter, out: Path) -> None:
+        merged = load_model(model, torch.float32)
         with TemporaryDirectory(dir=out) as scratch, quietly():
-            adapter.save(Path(scratch), base_name)
-            _with_adapter(load_model(model, torch.float32), Path(scratch)).merge_and_unload().save_pretrained(out)
+            if adapter.all_weights:
+                for name, change in adapter.tensors.items():
+                    merged.get_parameter(name).add_(torch.tensor(change))
+            else:
+                adapter.save(Path(scratch), base_name)
+                merged = _with_adapter(merged, Path(scratch)).merge_and_unload()
+            merged.save_pretrained(out)
 
     def score(self, model: Path, out: Path, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
         return _logprobs(load_model(model, torch.float32), texts), _logprobs(load_model(out, "auto"), texts)

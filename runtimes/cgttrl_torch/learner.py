@@ -9,7 +9,11 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from cgttrl.adapter import Adapter, LayerShapes
+from cgttrl.errors import InputError
 from cgttrl.runtime import Optimizer
+from cgttrl_torch.hardware import total_memory
+
+Shapes = Mapping[str, tuple[int, ...]]
 
 
 class TorchLearner:
@@ -26,10 +30,43 @@ class TorchLearner:
         """Make the model compute with `self._tensors`, and add its gradients to `self._gradients`."""
         raise NotImplementedError
 
-    def set_adapter(self, adapter: Adapter | None) -> None:
-        if adapter:
+    def _parameter_shapes(self) -> Shapes:
+        """Of all the model's parameters, by transformers' names."""
+        raise NotImplementedError
+
+    @property
+    def flat_gradient(self) -> Tensor:
+        """All that `accumulate` has added up, by sorted tensor name. `step` applies whatever is left in it."""
+        return self._flat_gradient
+
+    def trainable_module(self) -> torch.nn.Module:
+        """The transformers model that `accumulate` differentiates. The fast path has one only for rank 0."""
+        raise NotImplementedError
+
+    def _check_room(self, bytes_each: int, purpose: str) -> None:
+        needed = bytes_each * sum(map(math.prod, self._parameter_shapes().values()))
+        if needed > (total := total_memory(self.device)):
+            raise InputError(
+                f"To {purpose} all the weights of this model takes about {needed / 1e9:.1f} GB, and the device has "
+                f"{total / 1e9:.1f} GB. Use a LoRA adapter, with a rank of 1 or more, or a smaller model."
+            )
+
+    def _check_room_to_train(self, dtype: torch.dtype) -> None:
+        """A change, its gradient and three values of AdamW's are in float32, beside the model's working copies."""
+        self._check_room(5 * 4 + 4 * dtype.itemsize, "train")
+
+    def _checked_arrays(self, adapter: Adapter) -> Mapping[str, np.ndarray]:
+        if not adapter.all_weights:
             adapter.check_matches(self.layer_shapes)
-        arrays = dict(sorted(adapter.tensors.items())) if adapter else {}
+            return adapter.tensors
+        self._check_room(12, "change")
+        if not adapter.tensors:
+            return {name: np.zeros(shape, np.float32) for name, shape in self._parameter_shapes().items()}
+        adapter.check_shapes(self._parameter_shapes())
+        return adapter.tensors
+
+    def set_adapter(self, adapter: Adapter | None) -> None:
+        arrays = dict(sorted(self._checked_arrays(adapter).items())) if adapter else {}
         flat = np.concatenate([array.ravel() for array in arrays.values()] or [np.empty(0)], dtype=np.float32)
         self._flat = torch.from_numpy(flat).to(self.device)
         self._flat_gradient = torch.zeros_like(self._flat)

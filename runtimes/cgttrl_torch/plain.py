@@ -1,8 +1,7 @@
 """The plain path: stock transformers and peft. It runs any causal model, and is the fast path's reference."""
 
-import inspect
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,14 @@ from transformers.pytorch_utils import Conv1D
 
 from cgttrl.adapter import Adapter
 from cgttrl.engine.embedding import embed_in_batches, padded
-from cgttrl.objective import Batch, Objective, Tokens, token_weights
-from cgttrl.runtime import Completion, Heartbeat, OnTokens, Prompt, Sampling, ignore
+from cgttrl.objective import Batch, Objective, Tokens
+from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Prompt, Sampling, ignore
 from cgttrl_torch.hardware import dtype_name
-from cgttrl_torch.learner import TorchLearner
-from cgttrl_torch.logits import choose_tokens, score_tokens
+from cgttrl_torch.learner import Shapes, TorchLearner
+from cgttrl_torch.logits import choose_tokens
+from cgttrl_torch.plain_training import ChangedModel, backpropagate, score
 from cgttrl_torch.stock import load_model, quietly
 
-_SCORED_TOGETHER = 64  # rows of float32 logits
 _SAMPLED_TOGETHER = 16
 _EMBEDDED_TOGETHER = 1024  # tokens
 
@@ -33,6 +32,8 @@ class PlainRuntime(TorchLearner):
         self._model = load_model(folder, dtype).to(device).eval()
         self._model.generation_config = transformers.GenerationConfig()  # or the model's own would bend the odds
         self._peft: Any = None
+        self._changed: ChangedModel | None = None
+        self._shapes = {name: tuple(parameter.shape) for name, parameter in self._model.named_parameters()}
         head = self._model.get_output_embeddings()
         # State-space layers use their output weights directly, so peft refuses to adapt those.
         state_space = any("mixer" in type(module).__name__.lower() for module in self._model.modules())
@@ -44,10 +45,21 @@ class PlainRuntime(TorchLearner):
         }
         super().__init__(shapes, device)
 
+    def _parameter_shapes(self) -> Shapes:
+        return self._shapes
+
+    def trainable_module(self) -> torch.nn.Module:
+        return self._model
+
     def _attach(self, adapter: Adapter | None) -> None:
         if self._peft:
             self._model, self._peft = self._peft.unload(), None
-        if adapter:
+        if self._changed:
+            self._model, self._changed = self._changed.unload(), None
+        if adapter and adapter.all_weights:
+            self._changed = ChangedModel(self._model)
+            self._changed.apply(self._tensors)
+        elif adapter:
             config = peft.LoraConfig(r=adapter.rank, lora_alpha=adapter.alpha, target_modules=list(self.layer_shapes))
             with quietly():
                 self._peft = peft.get_peft_model(self._model, config).eval()
@@ -102,27 +114,28 @@ class PlainRuntime(TorchLearner):
             )
         return [Completion(tokens[row], logprobs[row], finished(row)) for row in range(len(samples))]
 
-    @torch.no_grad()
+    def _without_adapter(self) -> AbstractContextManager[None]:
+        if self._changed:
+            return self._changed.undone()
+        return self._peft.disable_adapter() if self._peft else nullcontext()
+
     def logprobs(
         self, prompt: Tokens, completions: Sequence[Tokens], temperature: float, *, adapted: bool = True
     ) -> list[np.ndarray]:
-        with self._peft.disable_adapter() if self._peft and not adapted else nullcontext():
-            return [self._score(self._logits(prompt, tokens), tokens, temperature) for tokens in completions]
+        with nullcontext() if adapted else self._without_adapter():
+            return [score(self._model, prompt, tokens, temperature) for tokens in completions]
 
-    @torch.enable_grad()
     def accumulate(self, batch: Batch, objective: Objective, heartbeat: Heartbeat = ignore) -> list[np.ndarray]:
-        scores = []
-        for index, rollout in enumerate(batch.rollouts):
-            heartbeat()
-            logits = self._logits(batch.prompt, rollout.tokens)
-            slopes = logits.detach().clone()
-            scores.append(self._score(slopes, rollout.tokens, objective.temperature))
-            weights = torch.from_numpy(token_weights(objective, batch, index, scores[-1])).to(self.device)
-            slopes[0, -len(weights) :] *= weights[:, None]
-            slopes[0, : -len(weights)] = 0
-            logits.backward(slopes)
-            del logits, slopes
-        return scores
+        if self._changed:
+            self._check_room_to_train(self._model.dtype)
+            return self._changed.accumulate(self._gradients, batch, objective, heartbeat)
+        return backpropagate(self._model, batch, objective, heartbeat)
+
+    def step(self, optimizer: Optimizer) -> float:
+        norm = super().step(optimizer)
+        if self._changed:
+            self._changed.apply(self._tensors)
+        return norm
 
     @torch.no_grad()
     def embed(self, texts: Sequence[Tokens], heartbeat: Heartbeat = ignore) -> np.ndarray:
@@ -131,17 +144,5 @@ class PlainRuntime(TorchLearner):
                 states = self._model.base_model(torch.from_numpy(padded(batch)).to(self.device), use_cache=False)[0]
             return states[range(len(batch)), [len(text) - 1 for text in batch]].float().cpu().numpy()
 
-        with self._peft.disable_adapter() if self._peft else nullcontext():
+        with self._without_adapter():
             return embed_in_batches(last_states, texts, _EMBEDDED_TOGETHER, heartbeat)
-
-    def _logits(self, prompt: Tokens, tokens: Tokens) -> Tensor:
-        """(1, rows, vocabulary), ending with the rows that predict `tokens`."""
-        inputs = torch.tensor([[*prompt, *tokens[:-1]]], device=self.device)
-        trims = "logits_to_keep" in inspect.signature(self._model.forward).parameters
-        with quietly():
-            return self._model(inputs, use_cache=False, **{"logits_to_keep": len(tokens)} if trims else {}).logits
-
-    def _score(self, logits: Tensor, tokens: Tokens, temperature: float) -> np.ndarray:
-        rows, targets = logits[0, -len(tokens) :], torch.tensor(tokens, device=self.device)
-        chunks = zip(rows.split(_SCORED_TOGETHER), targets.split(_SCORED_TOGETHER), strict=True)
-        return torch.cat([score_tokens(chunk, temperature, picked) for chunk, picked in chunks]).cpu().numpy()

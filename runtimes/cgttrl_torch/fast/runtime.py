@@ -1,8 +1,8 @@
 """The fast path behind the runtime seam."""
 
 import copy
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,26 +13,53 @@ from cgttrl.engine.embedding import embed_in_batches
 from cgttrl.engine.hosting import Deliver, check_order, sample_together
 from cgttrl.engine.sampling import CacheSize, Capacity, Decoding, sample
 from cgttrl.engine.weights import Weights
+from cgttrl.errors import InputError
 from cgttrl.objective import Batch, Objective, Tokens, token_weights
 from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Order, Prompt, Sampling, ignore
+from cgttrl_torch.fast.all_weights import AllWeights, parameter_shapes
 from cgttrl_torch.fast.backend import Backend
 from cgttrl_torch.fast.decoder import Decoder, Loras
 from cgttrl_torch.fast.replay import ReplayedDecoding
 from cgttrl_torch.fast.sampling import Client, Clients, EagerDecoding
 from cgttrl_torch.fast.static_cache import StaticCache
 from cgttrl_torch.fast.training import score_group
-from cgttrl_torch.learner import TorchLearner
+from cgttrl_torch.learner import Shapes, TorchLearner
 
 
 class FastRuntime(TorchLearner):
     def __init__(self, folder: Path, backend: Backend) -> None:
         self.description = f"torch, fast path, {backend.description}"
         self.decoder = Decoder(backend, Weights(folder, "pt"))
+        self._folder = folder
         super().__init__(backend.architecture.layer_shapes, backend.device)
+
+    def _parameter_shapes(self) -> Shapes:
+        return self._shapes
+
+    @cached_property
+    def _shapes(self) -> Shapes:
+        return parameter_shapes(self._folder, self.decoder.backend.architecture.tied_head)
+
+    def _checked_arrays(self, adapter: Adapter) -> Mapping[str, np.ndarray]:
+        if adapter.all_weights and self.decoder.backend.quantised:
+            raise InputError("int8 would round away the changes to all the weights (rank 0). Use precision auto.")
+        return super()._checked_arrays(adapter)
+
+    def trainable_module(self) -> torch.nn.Module:
+        if self._all_weights is None:
+            raise RuntimeError("the fast path trains a LoRA without a module; see flat_gradient")
+        return self._all_weights.learner.model
+
+    @property
+    def _adapted_decoder(self) -> Decoder:
+        return self._all_weights.decoder if self._all_weights else self.decoder
 
     def _attach(self, adapter: Adapter | None) -> None:
         self._loras: Loras = None
-        if adapter:
+        self._all_weights: AllWeights | None = None
+        if adapter and adapter.all_weights:
+            self._all_weights = AllWeights(self._folder, self.decoder.backend, self._tensors)
+        elif adapter:
             self._loras = [
                 linear.fuse(self._tensors, self._gradients, adapter.scale) for linear in self.decoder.linears
             ]
@@ -54,7 +81,11 @@ class FastRuntime(TorchLearner):
     ) -> list[list[Completion]]:
         clients = dict.fromkeys(range(self.capacity.rows), Client(Order(self, prompts, sampling), self._loras))
         return sample(
-            partial(_start_decoding, self.decoder, clients=clients), self.capacity, prompts, sampling, on_tokens
+            partial(_start_decoding, self._adapted_decoder, clients=clients),
+            self.capacity,
+            prompts,
+            sampling,
+            on_tokens,
         )
 
     @torch.no_grad()
@@ -72,7 +103,7 @@ class FastRuntime(TorchLearner):
         tenant = order.tenant
         try:
             check_order(order, self.decoder.backend.architecture.vocabulary)
-            if isinstance(tenant, FastRuntime) and tenant.decoder is self.decoder:
+            if isinstance(tenant, FastRuntime) and tenant._adapted_decoder is self.decoder:
                 return Client(order, tenant._loras)
             groups = tenant.sample(order.prompts, order.sampling, order.on_tokens)  # it has weights of its own
         except Exception as error:
@@ -84,12 +115,16 @@ class FastRuntime(TorchLearner):
     def logprobs(
         self, prompt: Tokens, completions: Sequence[Tokens], temperature: float, *, adapted: bool = True
     ) -> list[np.ndarray]:
-        with self.decoder.under(self._loras if adapted else None):
-            return score_group(self.decoder, prompt, completions, temperature, None, ignore)
+        decoder, loras = (self._adapted_decoder, self._loras) if adapted else (self.decoder, None)
+        with decoder.under(loras):
+            return score_group(decoder, prompt, completions, temperature, None, ignore)
 
     def accumulate(self, batch: Batch, objective: Objective, heartbeat: Heartbeat = ignore) -> list[np.ndarray]:
         if self._adapter is None:
             raise RuntimeError("no adapter is set")
+        if self._all_weights:
+            self._check_room_to_train(self.decoder.backend.dtype)
+            return self._all_weights.learner.accumulate(self._gradients, batch, objective, heartbeat)
         completions, weigh = [rollout.tokens for rollout in batch.rollouts], partial(token_weights, objective, batch)
         with self.decoder.under(self._loras):
             return score_group(self.decoder, batch.prompt, completions, objective.temperature, weigh, heartbeat)
@@ -104,7 +139,10 @@ class FastRuntime(TorchLearner):
 
     def step(self, optimizer: Optimizer) -> float:
         norm = super().step(optimizer)
-        self._attach(self._adapter)
+        if self._all_weights:
+            self._all_weights.refresh()
+        else:
+            self._attach(self._adapter)
         return norm
 
 
