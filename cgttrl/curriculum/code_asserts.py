@@ -43,7 +43,8 @@ def plan(tests: Tests) -> Plan:
     shared = [node for node in context.body if _may_be_seen(node) and _bound_name(node) not in names]
     return Plan(
         preamble="\n".join(_source(node, tests.context) for node in shared),
-        setup=tests.context + "".join(f"\nimport {module}" for module in sorted(modules)),
+        setup=(tests.context if _is_needed(context, programs, names) else "")
+        + "".join(f"\nimport {module}" for module in sorted(modules)),
         names=sorted(names),
     )
 
@@ -63,6 +64,14 @@ def holds(code: str, preamble: str, plan: Plan, programs: list[str], limits: Lim
                 return False
             said = checker.ask("reply", reply, seconds=deadline - time.monotonic()).value
         return said is True
+
+
+def _is_needed(context: ast.Module, programs: list[ast.Module], names: set[str]) -> bool:
+    """A prompt's imports are mostly for the candidate alone, and `typing` takes as long to load as a sandbox."""
+    used = {node.id for program in programs for node in ast.walk(program) if isinstance(node, ast.Name)} - names
+    bound = {_bound_name(node) for statement in context.body for node in getattr(statement, "names", [statement])}
+    only_binds = all(isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef) for node in context.body)
+    return not only_binds or not bound.isdisjoint(used | {"*"})
 
 
 def _may_be_seen(statement: ast.stmt) -> bool:

@@ -14,10 +14,9 @@ from typing import Any, Self
 
 from cgttrl.errors import InputError
 from cgttrl.sandbox import view
-from cgttrl.sandbox.guest import OK
 from cgttrl.sandbox.jail import REMEDY, Jail, find_bubblewrap, stand_in_user
 from cgttrl.sandbox.limits import Limits, Outcome, Status
-from cgttrl.sandbox.wire import SIZE, decode, encode, refuse
+from cgttrl.sandbox.wire import OK, SIZE, decode, encode, refuse
 
 START_SECONDS = 60.0
 CHUNK = 2**18

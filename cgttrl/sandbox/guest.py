@@ -1,26 +1,26 @@
 """The program inside the sandbox: it binds itself to the limits, then serves requests.
 
 Once it has run a candidate's code it is the candidate's to change, so nothing that it says afterwards is trusted.
-It imports as little as it can, since every sandbox pays for its start.
+It imports as little as it can, and `posix` rather than `os`, since every sandbox pays for its start.
 """
 
-# ruff: noqa: PTH (pathlib is slow to import)
+# ruff: noqa: PTH103, PTH113, PTH120, PTH123
 from __future__ import annotations
 
 import builtins
-import os
+import posix
 import resource
+import struct
 import sys
 
-from cgttrl.sandbox.wire import SIZE, decode, encode, refuse
+from cgttrl.sandbox.wire import FAILED, OK, SIZE, decode, encode, refuse
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, BinaryIO
 
-OK, FAILED = b"+", b"-"  # a reply's last byte
-SCRATCH = "/tmp"
+SCRATCH = posix.getcwd()
 SIGPIPE, SIGXFSZ = 13, 25
 
 
@@ -29,21 +29,24 @@ class Guest:
 
     def __init__(self, channel: BinaryIO) -> None:
         self._channel = channel
-        self._pid = os.getpid()
+        self._pid = posix.getpid()
         self._module = sys.modules["candidate"] = type(sys)("candidate")
         self._objects: list[Any] = [self._module]  # those that a checker refers to by number
 
     def run(self, command: list[str], files: dict[str, bytes], stdin: bytes, collect: list[str]) -> dict[str, bytes]:
+        import os
+
         for name, data in files.items():
+            os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
             _write(name, data)
         _give_stdin(stdin)
-        _wait(os.posix_spawnp(command[0], command, os.environ, setsigdef=(SIGPIPE, SIGXFSZ)))
+        _wait(posix.posix_spawnp(command[0], command, os.environ, setsigdef=(SIGPIPE, SIGXFSZ)))
         return {name: _read(name) for name in collect if os.path.isfile(name)}
 
     def script(self, code: str, preamble: str, stdin: bytes) -> None:
         """Run a Python program in a fork, which is as fresh as a new interpreter and far cheaper."""
         _give_stdin(stdin)
-        if pid := os.fork():
+        if pid := posix.fork():
             return _wait(pid)
         self._channel.close()
         sys.stdout.reconfigure(line_buffering=False)  # type: ignore[union-attr]
@@ -83,7 +86,7 @@ class Guest:
     def _receive(self) -> list[Any]:
         header = self._channel.read(SIZE.size)
         if not header:
-            os._exit(0)
+            posix._exit(0)
         return decode(self._channel.read(SIZE.unpack(header)[0]), refuse)
 
     def _send(self, data: bytes, verdict: bytes) -> None:
@@ -92,7 +95,7 @@ class Guest:
                 stream.flush()
         reply = memoryview(b"".join((SIZE.pack(len(data) + 1), data, verdict)))
         while reply:
-            reply = reply[os.write(self._channel.fileno(), reply) :]
+            reply = reply[posix.write(self._channel.fileno(), reply) :]
 
     def _serve(self) -> None:
         self._send(encode(None), OK)
@@ -102,37 +105,29 @@ class Guest:
             try:
                 reply = encode(request(*arguments)), OK
             except BaseException as error:
-                if os.getpid() != self._pid and isinstance(error, SystemExit):
+                if posix.getpid() != self._pid and isinstance(error, SystemExit):
                     raise  # a fork ends as any program does: it joins its threads and flushes its files
                 _report(error)
                 reply = b"", FAILED
-            if os.getpid() != self._pid:
+            if posix.getpid() != self._pid:
                 sys.exit(reply[1] == FAILED)
             self._send(*reply)
 
 
 def main(channel: BinaryIO, user: int | None, rlimits: dict[str, int], packages: list[str]) -> None:
-    os.closerange(channel.fileno() + 1, 1 + max(map(int, os.listdir("/proc/self/fd"))))
-    # Process 1 runs none of the candidate's code, so it keeps the signal that kills it, and with it every process
-    # here, when its parent dies.
-    if worker := os.fork():
-        channel.close()
-        while (ended := os.wait())[0] != worker:
-            pass
-        code = os.waitstatus_to_exitcode(ended[1])
-        os._exit(code if code >= 0 else 128 - code)
+    posix.closerange(channel.fileno() + 1, 1 + max(map(int, posix.listdir("/proc/self/fd"))))
     if user is not None:
-        os.setgroups([])
-        os.setgid(user)
-        os.setuid(user)
-        for path in (os.__file__, *packages):
-            if not os.access(path, os.R_OK):
+        posix.setgroups([])
+        posix.setgid(user)
+        posix.setuid(user)
+        for path in (struct.__file__, *packages):
+            if not posix.access(path, posix.R_OK):
                 sys.exit(f"it gives up root, and then cannot read {path}; make Python's files readable by all")
     for name, most in rlimits.items():
         kind = getattr(resource, name)
         hard = resource.getrlimit(kind)[1]
         resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard),) * 2)
-    os.set_inheritable(channel.fileno(), False)
+    posix.set_inheritable(channel.fileno(), False)
     sys.path += packages
     sys.argv = ["candidate.py"]
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # keeps what was printed before a kill
@@ -141,8 +136,7 @@ def main(channel: BinaryIO, user: int | None, rlimits: dict[str, int], packages:
 
 
 def _write(path: str, data: bytes) -> None:
-    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o755), "wb") as file:
+    with open(posix.open(path, posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o755), "wb") as file:
         file.write(data)
 
 
@@ -153,14 +147,14 @@ def _read(path: str) -> bytes:
 
 def _give_stdin(data: bytes) -> None:
     """As a file without a name, since contest programs ask for its size."""
-    with open(os.open(SCRATCH, os.O_TMPFILE | os.O_RDWR, 0o600), "wb") as file:
-        os.dup2(file.fileno(), 0)
+    with open(posix.open(SCRATCH, posix.O_TMPFILE | posix.O_RDWR, 0o600), "wb") as file:
+        posix.dup2(file.fileno(), 0)
         file.write(data)
         file.seek(0)
 
 
 def _wait(pid: int) -> None:
-    if code := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):
+    if code := posix.waitstatus_to_exitcode(posix.waitpid(pid, 0)[1]):
         raise ChildProcessError(f"the program ended with {f'status {code}' if code > 0 else f'signal {-code}'}")
 
 

@@ -20,6 +20,9 @@ from cgttrl.sandbox.limits import Limits, Status
 
 NOBODY = 65534
 WATCH_SECONDS = 0.05
+# Process 1 only waits. It runs no untrusted code, so it keeps the signal that kills it when its parent dies. With
+# bubblewrap's own, bubblewrap would exit before the other processes are gone.
+FIRST_PROCESS = ("/bin/sh", "-c", '"$@"; exit', "sandbox")
 REMEDY = (
     "Install bubblewrap 0.7 or later (`apt install bubblewrap`, `dnf install bubblewrap`) and allow it user "
     "namespaces, which Docker's default profile and Ubuntu's AppArmor rules forbid."
@@ -98,14 +101,14 @@ class Jail:
                 rules_end, rules = os.pipe()
                 theirs.callback(os.close, rules_end)
                 gate_end, gate = _pipe(theirs, ours)
-                with open(rules, "wb") as pipe:
+                with os.fdopen(rules, "wb") as pipe:
                     pipe.write(seccomp.program(platform.machine()))
                 arguments += ["--info-fd", str(info_end), "--seccomp", str(rules_end)]
                 if stand_in_user():
                     arguments += ["--userns-block-fd", str(gate_end), "--cap-add", "CAP_SETUID"]
                     arguments += ["--cap-add", "CAP_SETGID"]
                 self._process = subprocess.Popen(
-                    [*arguments, *view.mounts(self._limits), "--", *command],
+                    [*arguments, *view.mounts(self._limits), "--", *FIRST_PROCESS, *command],
                     stdin=channel,
                     stdout=stdout,
                     stderr=stderr,
@@ -113,7 +116,7 @@ class Jail:
                     env=view.environment(),
                     start_new_session=True,  # Ctrl-C is for the caller to handle
                 )
-            with open(info, "rb", closefd=False) as file:
+            with os.fdopen(info, "rb", closefd=False) as file:
                 description = file.read()
             if not description:
                 return  # bubblewrap gave up, and has said why on stderr

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from cgttrl.sandbox.guest import SCRATCH
+from cgttrl.sandbox.view import SCRATCH
 
 _BYTES_A_FILE = 1024  # what the kernel keeps for even an empty one
 

@@ -5,9 +5,9 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
-from cgttrl.sandbox.guest import SCRATCH
 from cgttrl.sandbox.limits import Limits
 
+SCRATCH = "/tmp"
 # Not all of /usr: containers keep projects in /usr/src, and /usr/local/etc holds settings.
 _SYSTEM = [
     *(f"/usr/{name}" for name in ("bin", "lib", "lib64", "libexec", "include", "local/bin", "local/lib")),
@@ -32,7 +32,12 @@ def mounts(limits: Limits) -> list[str]:
     # The scratch folder comes first, since Python may be installed below a folder of the same name.
     arguments = ["--perms", "1777", "--size", str(int(limits.scratch_bytes)), "--tmpfs", SCRATCH, "--chdir", SCRATCH]
     arguments += _programs(tuple(packages()), limits.gpu)
-    devices = ["/dev/null", "/dev/zero", "/dev/urandom", *(map(str, Path("/dev").glob("nvidia*")) if limits.gpu else ())]
+    devices = [
+        "/dev/null",
+        "/dev/zero",
+        "/dev/urandom",
+        *(map(str, Path("/dev").glob("nvidia*")) if limits.gpu else ()),
+    ]
     arguments += ["--dir", "/dev"]
     for device in devices:
         arguments += ["--dev-bind", device, device]

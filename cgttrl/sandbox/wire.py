@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 DEEPEST = 100
 MOST_ITEMS = 2_000_000  # bounds a reader's time and memory; an array is one item
-SIZE = struct.Struct("<Q")
+SIZE = struct.Struct("<Q")  # comes before each message
+OK, FAILED = b"+", b"-"  # a reply's last byte
 _CONSTANTS = {b"N": None, b"T": True, b"F": False}
 _COLLECTIONS: dict[bytes, type] = {b"l": list, b"t": tuple, b"e": set, b"z": frozenset}
 _DTYPES = {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"}

@@ -79,7 +79,13 @@ def test_contest_habits_work_and_each_test_starts_afresh(code):
 
 
 @pytest.mark.parametrize(
-    "code", ["print(3); exit(1)", "print(3); 1 / 0", "print(3.0)", "import time\nwhile time.process_time() < 9: pass\nprint(3)"]
+    "code",
+    [
+        "print(3); exit(1)",
+        "print(3); 1 / 0",
+        "print(3.0)",
+        "import time\nwhile time.process_time() < 9: pass\nprint(3)",
+    ],
 )
 def test_a_program_that_crashes_differs_or_is_slow_fails(code):
     assert not passes(code, suite("stdin", [""], ["3"], time_limit=0.01))
@@ -118,7 +124,10 @@ def test_a_method_is_found_in_or_out_of_its_class(code):
         ("def f(n): yield from range(n)", "assert list(f(2)) == [0, 1] and next(f(1)) == 0"),
         ("import re\ndef f(s): return re.match('a', s)", "assert f('a') and not f('b')"),
         ("def f(): raise KeyError", "try: f(); assert False\nexcept LookupError: pass"),
-        ("class C:\n def get(self): return self.x\ndef f(c): return c.x", "c = C(); c.x = 1; assert c.get() == f(c) == 1"),
+        (
+            "class C:\n def get(self): return self.x\ndef f(c): return c.x",
+            "c = C(); c.x = 1; assert c.get() == f(c) == 1",
+        ),
         ("def f(): print('x' * 200_000); return 1", "print('y' * 200_000); assert f() == 1"),
     ],
 )

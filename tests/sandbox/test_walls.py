@@ -8,11 +8,11 @@ import venv
 from pathlib import Path
 
 import pytest
-from sandbox import walls
 
 import cgttrl
 from cgttrl.errors import InputError
 from cgttrl.sandbox import call, check_available
+from sandbox import walls
 
 SOURCE = Path(cgttrl.__file__).parent
 
