@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import ray
 from ray.exceptions import RayTaskError
@@ -53,14 +54,30 @@ class Crew:
         )(Worker)
         self.actors = [actor.remote() for _ in range(self.size)]
         try:
-            nodes = ray.get([actor.node.remote() for actor in self.actors], timeout=_PATIENCE_SECONDS)
+            machines = ray.get([actor.machine.remote() for actor in self.actors], timeout=_PATIENCE_SECONDS)
         except TimeoutError as error:
             raise InputError(f"The cluster has no room for {self.size} workers. Free some, or add nodes.") from error
-        cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes()}
-        [point] = self.call("meeting_point", [(len(set(nodes)) == 1,)])
-        seats = [Seat(rank, self.size, point, cores[node] // nodes.count(node)) for rank, node in enumerate(nodes)]
-        loaded = self.call("load", [(self._folder, self._hardware, seat) for seat in seats])
+        loaded = self.call("load", [(self._folder, self._hardware, seat) for seat in self._seats(machines)])
         self.description, self.layer_shapes = loaded[0]
+
+    def _seats(self, machines: list[tuple[str, str]]) -> list[Seat]:
+        nodes, name = [node for node, _ in machines], f"cgttrl-{uuid4().hex}"
+        cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes()}
+        if len(set(nodes)) == 1:  # torch's TCP store would listen on every interface
+            meeting_point = Path(machines[0][1], f"{name}.store").as_uri()
+        else:
+            [meeting_point] = self.call("free_port", [()])
+        return [
+            Seat(
+                rank=rank,
+                workers=self.size,
+                meeting_point=meeting_point,
+                threads=cores[node] // nodes.count(node),
+                scratch=Path(temporary, f"{name}-{nodes.index(node)}"),
+                first_on_machine=nodes.index(node) == rank,
+            )
+            for rank, (node, temporary) in enumerate(machines)
+        ]
 
     def dismiss(self) -> None:
         """All of them, since those that outlive another may wait for it in a reduction for good."""

@@ -38,11 +38,15 @@ class ClusterRuntime:
     def __init__(self, crew: Crew, cleanup: ExitStack) -> None:
         self.description = f"{crew.description}, {crew.size} Ray worker{'s' * (crew.size > 1)}"
         self.layer_shapes = crew.layer_shapes
-        self.close = cleanup.close
-        self._crew = crew
+        self._crew, self._cleanup, self._closed = crew, cleanup, False
         self._saved = ray.put(State(None, {}))
         self._updates: list[list[_Call]] = []  # since then
         self._accumulated: list[_Call] = []  # toward the next
+
+    def close(self) -> None:
+        """Stop the workers, and the cluster if it was started for them."""
+        self._closed = True
+        self._cleanup.close()
 
     def sample(
         self, prompts: Sequence[Prompt], sampling: Sampling, on_tokens: OnTokens = ignore
@@ -81,10 +85,9 @@ class ClusterRuntime:
         return norm
 
     def set_adapter(self, adapter: Adapter | None) -> None:
-        if adapter:
-            adapter.check_matches(self.layer_shapes)
-        self._saved, self._updates, self._accumulated = ray.put(State(adapter, {})), [], []
-        self._run(self._for_all("set_state", self._saved))
+        state = ray.put(State(adapter, {}))
+        self._run(self._for_all("set_state", state))
+        self._saved, self._updates, self._accumulated = state, [], []
 
     def get_adapter(self) -> Adapter:
         if (adapter := self._save().adapter) is None:
@@ -100,7 +103,7 @@ class ClusterRuntime:
 
     def _save(self) -> State:
         if self._updates:
-            [state] = self._run(_Call("get_state", [()]))
+            state, *_ = self._run(self._for_all("get_state"))
             self._saved, self._updates = ray.put(state), []
         return ray.get(self._saved)
 
@@ -109,6 +112,8 @@ class ClusterRuntime:
 
     def _run(self, call: _Call, listener: Listener | None = None) -> list[Any]:
         for _ in range(_ATTEMPTS):
+            if self._closed:
+                raise RuntimeError("the workers have been stopped")
             try:
                 if not self._crew.actors:
                     self._replace_workers()

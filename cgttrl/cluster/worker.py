@@ -1,9 +1,9 @@
 """What runs in each Ray actor: one copy of the model, on one device."""
 
+import gc
 import math
 import os
 import socket
-import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +35,8 @@ class Seat:
     workers: int
     meeting_point: str  # torch.distributed's `init_method`
     threads: int
+    scratch: Path  # a folder, not yet made, for the workers of this machine
+    first_on_machine: bool
 
 
 class Worker:
@@ -57,12 +59,12 @@ class Worker:
         self._abandoned = ticket
 
     @ray.method(concurrency_group="aside")
-    def node(self) -> str:
-        return ray.get_runtime_context().get_node_id()
+    def machine(self) -> tuple[str, str]:
+        """Its node's id, and Ray's temporary folder there."""
+        context = ray.get_runtime_context()
+        return context.get_node_id(), context.get_temp_dir()
 
-    def meeting_point(self, one_machine: bool) -> str:
-        if one_machine:  # torch's TCP store would listen on every interface
-            return Path(ray.get_runtime_context().get_temp_dir(), f"cgttrl-{uuid.uuid4().hex}").as_uri()
+    def free_port(self) -> str:
         with socket.create_server((ray.util.get_node_ip_address(), 0)) as free:
             return "tcp://{}:{}".format(*free.getsockname())
 
@@ -77,26 +79,46 @@ class Worker:
         import torch
 
         import cgttrl_torch
+        from cgttrl.cluster.replicated import Replicated
 
         torch.set_num_threads(seat.threads)
         cgttrl_torch.check_fits(sum(map(math.prod, Weights(folder).shapes.values())), hardware)
         backend = "nccl" if hardware.device == "cuda" else "gloo"
         torch.distributed.init_process_group(backend, seat.meeting_point, world_size=seat.workers, rank=seat.rank)
+        self._folder, self._hardware, self._seat = folder, hardware, seat
         self._runtime: Any = cgttrl_torch.load(folder, hardware)
+        self._replicated = Replicated(self._runtime)
+        self._learner: Any = self._replicated
         return self._runtime.description, self._runtime.layer_shapes
 
     def set_state(self, state: State) -> None:
-        self._runtime.set_adapter(state.adapter)
-        self._runtime.set_optimizer_state(state.optimizer)
+        """An adapter that is refused changes nothing."""
+        learner = self._learner_for(state.adapter)
+        learner.set_adapter(state.adapter)
+        learner.set_optimizer_state(state.optimizer)
+        if learner is not self._learner:
+            self._learner = learner
+            gc.collect()  # FSDP's hooks and modules refer to each other
+
+    def _learner_for(self, adapter: Adapter | None) -> Any:
+        if not (adapter and adapter.all_weights):
+            return self._replicated
+        from cgttrl.cluster.sharded import Sharded
+
+        return (
+            self._learner if isinstance(self._learner, Sharded) else Sharded(self._folder, self._hardware, self._seat)
+        )
 
     def set_optimizer_state(self, state: State) -> None:
-        self._runtime.set_optimizer_state(state.optimizer)
+        self._learner.set_optimizer_state(state.optimizer)
 
-    def get_state(self) -> State:
-        return State(self._runtime.get_adapter(), self._runtime.get_optimizer_state())
+    def get_state(self) -> State | None:
+        """Only the first worker returns it."""
+        return self._learner.get_state()
 
     def sample(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[Completion]]:
-        return self._runtime.sample(prompts, sampling, self._on_tokens) if prompts else []
+        runtime = self._learner.adapted()  # even with no prompts, since the others may need this one's slices
+        return runtime.sample(prompts, sampling, self._on_tokens) if prompts else []
 
     def embed(self, texts: Sequence[Tokens]) -> np.ndarray:
         return self._runtime.embed(texts, self._heartbeat)
@@ -104,17 +126,14 @@ class Worker:
     def logprobs(
         self, completions: Sequence[Tokens], prompt: Tokens, temperature: float, adapted: bool
     ) -> list[np.ndarray]:
-        return self._runtime.logprobs(prompt, completions, temperature, adapted=adapted) if completions else []
+        runtime = self._learner.adapted() if adapted else self._runtime
+        return runtime.logprobs(prompt, completions, temperature, adapted=adapted) if completions else []
 
     def accumulate(self, batch: Batch, objective: Objective) -> list[np.ndarray]:
-        return self._runtime.accumulate(batch, objective, self._heartbeat) if batch.rollouts else []
+        return self._learner.accumulate(batch, objective, self._heartbeat)
 
     def step(self, optimizer: Optimizer) -> float:
-        """Every worker gets the same sum, and so makes the same update. One that trained nothing adds zeros."""
-        import torch
-
-        torch.distributed.all_reduce(self._runtime._flat_gradient)
-        return self._runtime.step(optimizer)
+        return self._learner.step(optimizer)
 
     def _heartbeat(self) -> None:
         if self._abandoned >= self._ticket:

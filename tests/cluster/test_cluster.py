@@ -154,6 +154,10 @@ class TestTwoWorkers(Suite):
         with pytest.raises(InputError, match="need a GPU each"):
             start(address, workers=99, hardware=Hardware(device="cuda"))
 
+    def test_a_machine_without_the_model_is_named(self, address, tmp_path):
+        with pytest.raises(InputError, match=f"{socket.gethostname()} has no .*absent"):
+            cluster.start(tmp_path / "absent", CPU, runtime="torch", workers=1, address=address)
+
     @pytest.mark.usefixtures("adapter")
     def test_samples_and_embeddings_are_those_of_one_worker(self, two, one):
         told = []
@@ -172,6 +176,28 @@ class TestTwoWorkers(Suite):
         assert train(two, *updates) == pytest.approx(train(one, *updates), rel=1e-4)
         assert_same_training(two, one, adapter)
         assert_same_samples(two.sample(PROMPTS, SAMPLING), one.sample(PROMPTS, SAMPLING))  # so both workers have it
+
+    def test_all_weights_train_in_slices_as_on_one_worker(self, two, one):
+        for runtime in (two, one):
+            runtime.set_adapter(Adapter.fresh(one.layer_shapes, rank=0, seed=0))
+        before, uneven, lone = one.get_adapter(), batch_of(11, [7, 1, 20]), batch_of(5, [9])
+        assert train(two, [uneven, lone], [lone]) == pytest.approx(train(one, [uneven, lone], [lone]), rel=1e-4)
+        assert_same_training(two, one, before)
+        assert_same_samples(two.sample(PROMPTS[:1], SAMPLING), one.sample(PROMPTS[:1], SAMPLING))
+        for adapted in (True, False):
+            got, wanted = (runtime.logprobs([1], [[5, 6], [7, 8]], 1.0, adapted=adapted) for runtime in (two, one))
+            np.testing.assert_allclose(got, wanted, atol=1e-3)
+
+        adapter, state = two.get_adapter(), two.get_optimizer_state()
+        beats = iter(range(3))
+        with pytest.raises(StopIteration):
+            two.accumulate(batch_of(100, [100] * 999), Objective(), lambda: next(beats))
+        two.set_adapter(adapter)
+        two.set_optimizer_state(state)
+        with pytest.raises(InputError, match="match no layer"):
+            two.set_adapter(replace(adapter, tensors={"nothing": np.zeros(1)}))
+        assert train(two, [uneven]) == pytest.approx(train(one, [uneven]), rel=1e-3)
+        assert_same_training(two, one, before)
 
     def test_abandoned_sampling_stops_in_the_workers(self, two):
         def cancel(newest, _):
