@@ -66,7 +66,7 @@ def main() -> None:
             seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
             print(
-                f"{size:>7,} tasks: {seconds:.1f} s, {cpu_seconds:.1f} CPU s ({cpu_seconds / size * 1e6:.0f} us a task),"
+                f"{size:>7,} tasks: {seconds:.1f} s, {cpu_seconds:.1f} CPU s ({cpu_seconds / size * 1e6:.0f} us each),"
                 f" peak {peak / 1e9:.2f} GB, dropped {dict(Counter(task.reason for task in built.dropped))}",
                 flush=True,
             )

@@ -82,9 +82,12 @@ class NearCopies:
         wording = Wording.of(text)
         units = wording.units
         numbers = _numbers(units)
-        shared, shared_numbers = self._shared(units), self._shared(numbers)
-        may_hold = (shared_numbers == self._numbers) & (shared >= self._least_shared)
-        may_be_held = (shared_numbers == len(numbers)) & (shared >= _least_share(numbers) * len(units))
+        shared = self._shared(numbers)
+        may_hold, may_be_held = shared == self._numbers, shared == len(numbers)
+        if (may_hold | may_be_held).any():
+            shared = self._shared(units)
+            may_hold &= shared >= self._least_shared
+            may_be_held &= shared >= _least_share(numbers) * len(units)
         suspects = np.flatnonzero(may_hold | may_be_held).tolist()
         return (position for position in suspects if is_near_copy(wording, self._wordings[position]))
 

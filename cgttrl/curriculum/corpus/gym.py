@@ -14,13 +14,13 @@ NAME = "reasoning-gym"
 DEFAULT_SIZE = 10_000
 MAX_SIZE = 2_000_000
 
-# Only these may verify: they read a response as text or a number, where some others pass it to `eval`.
+# Their verifiers read an answer as text or a number, where some others pass it to `eval`. And their tasks depend on the
+# seed alone, where some others follow the date or the order of a set.
 GENERATORS = (
     *("aiw", "base_conversion", "basic_arithmetic", "calendar_arithmetic", "chain_sum", "count_bits"),
-    *("decimal_chain_sum", "family_relationships", "fraction_simplification", "gcd", "isomorphic_strings", "lcm"),
-    *("leg_counting", "letter_counting", "number_format", "number_sequence", "products", "ransom_note"),
-    *("simple_equations", "simple_geometry", "spell_backward", "syllogism", "time_intervals"),
-    *("word_sequence_reversal", "word_sorting"),
+    *("decimal_chain_sum", "family_relationships", "fraction_simplification", "gcd", "lcm", "leg_counting"),
+    *("letter_counting", "number_format", "number_sequence", "products", "simple_equations", "simple_geometry"),
+    *("spell_backward", "syllogism", "word_sequence_reversal", "word_sorting"),
 )
 
 
