@@ -4,18 +4,19 @@ import json
 from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from jinja2 import TemplateError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
 
 from cgttrl.errors import InputError
-from cgttrl.model_files import read_json
+from cgttrl.model_files import BUNDLE_FORMAT, EXPORT_MANIFEST, read_json
 from cgttrl.objective import Tokens
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 Message = dict[str, str]
 
@@ -27,13 +28,28 @@ _PLAIN_TEMPLATE = (
 _TODAY = date(2025, 1, 1)  # some templates print the date, and a resumed run needs the same prompts
 
 
+class Vocabulary(Protocol):
+    """What a chat needs of a tokenizer."""
+
+    markers: Sequence[str]  # the special tokens
+
+    def token_to_id(self, token: str) -> int | None: ...
+
+    def id_to_token(self, token: int) -> str | None: ...
+
+    def encode(self, text: str) -> list[int]: ...
+
+    def decode(self, tokens: Tokens) -> str: ...
+
+    def streaming_decoder(self) -> Callable[[int], str]: ...
+
+
 class Chat:
     def __init__(self, folder: Path) -> None:
         config = read_json(folder / "config.json")
         config |= config.get("text_config") or {}
         options = read_json(folder / "special_tokens_map.json") | read_json(folder / "tokenizer_config.json")
-        self._tokenizer = load_tokenizer(folder)
-        self._markers = [t.content for t in self._tokenizer.get_added_tokens_decoder().values() if t.special]
+        self._tokenizer = _load_vocabulary(folder)
 
         named = {
             name: token["content"] if isinstance(token, dict) else token
@@ -61,28 +77,65 @@ class Chat:
     def encode(self, messages: Sequence[Message]) -> list[int]:
         """The prompt that asks for the assistant's next turn."""
         messages = [message | {"content": self._as_plain_text(message["content"])} for message in messages]
-        return self._tokenizer.encode(self._render(messages), add_special_tokens=False).ids
+        return self._tokenizer.encode(self._render(messages))
 
     def decode(self, tokens: Tokens) -> str:
         # Some models mark `</think>` as special, so only end tokens are dropped.
-        return self._tokenizer.decode([t for t in tokens if t not in self.end_ids], skip_special_tokens=False)
+        return self._tokenizer.decode([t for t in tokens if t not in self.end_ids])
 
     def streaming_decoder(self) -> Callable[[int], str]:
         """Map each next token to the text that it completes, which is none in the middle of a character."""
-        stream = DecodeStream(skip_special_tokens=False)
-        return lambda token: "" if token in self.end_ids else stream.step(self._tokenizer, token) or ""
+        decode_next = self._tokenizer.streaming_decoder()
+        return lambda token: "" if token in self.end_ids else decode_next(token)
 
     def _render(self, messages: Sequence[Message]) -> str:
         return self._template.render(messages=messages, add_generation_prompt=True, tools=None, documents=None)
 
     def _as_plain_text(self, text: str) -> str:
         """Keep a question that quotes a chat marker from ending its own turn."""
-        for marker in self._markers:
+        for marker in self._tokenizer.markers:
             text = text.replace(marker, f"{marker[0]}\N{ZERO WIDTH SPACE}{marker[1:]}")
         return text
 
 
-def load_tokenizer(folder: Path) -> Tokenizer:
+class StockVocabulary:
+    """Any model's, by the `tokenizers` library."""
+
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = tokenizer = load_tokenizer(folder)
+        self.markers: Sequence[str] = [t.content for t in tokenizer.get_added_tokens_decoder().values() if t.special]
+
+    def token_to_id(self, token: str) -> int | None:
+        return self._tokenizer.token_to_id(token)
+
+    def id_to_token(self, token: int) -> str | None:
+        return self._tokenizer.id_to_token(token)
+
+    def encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False).ids
+
+    def decode(self, tokens: Tokens) -> str:
+        return self._tokenizer.decode(tokens, skip_special_tokens=False)
+
+    def streaming_decoder(self) -> Callable[[int], str]:
+        from tokenizers.decoders import DecodeStream
+
+        stream = DecodeStream(skip_special_tokens=False)
+        return lambda token: stream.step(self._tokenizer, token) or ""
+
+
+def _load_vocabulary(folder: Path) -> Vocabulary:
+    """A phone has no `tokenizers`, so a bundle is read without it, wherever it is."""
+    if read_json(folder / EXPORT_MANIFEST).get("format") == BUNDLE_FORMAT:
+        from cgttrl.device.tokenizer import BytePairs
+
+        return BytePairs(read_json(folder / "tokenizer.json"))
+    return StockVocabulary(folder)
+
+
+def load_tokenizer(folder: Path) -> "Tokenizer":
+    from tokenizers import Tokenizer
+
     try:
         if (folder / "tokenizer.json").exists():
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))

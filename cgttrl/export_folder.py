@@ -10,12 +10,13 @@ from typing import Any
 
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Message
+from cgttrl.curriculum.settings import stored_settings
 from cgttrl.errors import InputError
-from cgttrl.model_files import DESCRIBING_FILES, EXPORT_MANIFEST, ModelFiles, read_json
-from cgttrl.prompts import INSTRUCTION, Prompter, conversation
+from cgttrl.model_files import BUNDLE_FORMAT, DESCRIBING_FILES, EXPORT_MANIFEST, ModelFiles, read_json
+from cgttrl.prompts import Prompter, conversation, instruction
 from cgttrl.retrieval import Pool, load_pool
 from cgttrl.settings import Settings
-from cgttrl.storage import json_lines
+from cgttrl.storage import checksum, digest, json_lines
 
 FORMAT_VERSION = 1
 
@@ -30,7 +31,7 @@ class Export:
     @cached_property
     def manifest(self) -> dict[str, Any]:
         manifest = read_json(self.folder / EXPORT_MANIFEST)
-        if (version := manifest.get("cgttrl_export_format")) is None:
+        if not isinstance(manifest, dict) or (version := manifest.get("cgttrl_export_format")) is None:
             raise InputError(f"{self.folder} is not an export: it has no {EXPORT_MANIFEST} that cgttrl wrote.")
         if version != FORMAT_VERSION:
             raise InputError(f"{self.folder} has export format {version}, not {FORMAT_VERSION}. Upgrade cgttrl.")
@@ -38,7 +39,7 @@ class Export:
 
     @property
     def settings(self) -> Settings:
-        return Settings(**self.manifest["settings"])
+        return stored_settings(self.manifest["settings"])
 
     @cached_property
     def pool(self) -> Pool:
@@ -46,14 +47,31 @@ class Export:
 
     def adapter(self) -> Adapter | None:
         """What `cgttrl.load` must add to the weights in the folder."""
-        if (kind := self.manifest["format"]) not in ("merged", "onnx"):
+        if (kind := self.manifest["format"]) not in ("merged", "onnx", BUNDLE_FORMAT):
             raise InputError(f"{self.folder} is a {kind} export, which is for other programs. Name its run instead.")
-        return Adapter.load(self.folder / "adapter") if kind == "onnx" else None
+        if kind == BUNDLE_FORMAT:
+            self.check_sums()
+        return None if kind == "merged" else Adapter.load(self.folder / "adapter")
+
+    def check_sums(self) -> None:
+        """Of a bundle. Name the first file that is not as it was exported."""
+
+        def damaged(name: str, fault: str) -> InputError:
+            return InputError(f"The bundle in {self.folder} is damaged: {name} {fault}. Copy or export it again.")
+
+        manifest = dict(self.manifest)
+        if manifest.pop("seal", None) != digest(manifest):
+            raise damaged(EXPORT_MANIFEST, "has changed")
+        for name, crc in manifest["crc32"].items():
+            if not (self.folder / name).is_file():
+                raise damaged(name, "is missing")
+            if checksum(self.folder / name) != crc:
+                raise damaged(name, "has changed")
 
     def messages(self, question: str) -> list[Message]:
         """The chat that asks this question as the model was trained to be asked."""
-        count = self.settings.examples
-        return conversation(question, [match.example for match in self.pool.search(question, count)])
+        examples = [match.example for match in self.pool.search(question, self.settings.examples)]
+        return conversation(question, examples, instruction(self.settings))
 
     def write_context(self, model: ModelFiles, prompter: Prompter) -> None:
         for pattern in DESCRIBING_FILES:
@@ -65,12 +83,16 @@ class Export:
             (self.folder / "pool.jsonl").write_bytes(json_lines(examples))
 
     def write_manifest(self, kind: str, model: ModelFiles, settings: Settings, check: dict[str, Any]) -> None:
-        manifest = {
+        manifest: dict[str, Any] = {
             "cgttrl_export_format": FORMAT_VERSION,
             "format": kind,
             "model": {"name": model.name, "revision": model.revision},
-            "instruction": INSTRUCTION,
+            "instruction": instruction(settings),
             "settings": asdict(settings),
             "check": check,
         }
+        if kind == BUNDLE_FORMAT:  # it travels to phones
+            files = sorted(filter(Path.is_file, self.folder.rglob("*")))
+            manifest["crc32"] = {file.relative_to(self.folder).as_posix(): checksum(file) for file in files}
+            manifest["seal"] = digest(manifest)
         (self.folder / EXPORT_MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")

@@ -21,6 +21,7 @@ _BYTES_PER_PARAMETER = {"float32": 4, None: 4}  # otherwise 2
 _GGUF_METADATA_BYTES = 2**24  # more than the largest vocabularies take
 
 EXPORT_MANIFEST = "cgttrl.json"
+BUNDLE_FORMAT = "android"  # the export that a phone runs
 GGUF_SOURCE = "gguf-source"  # in a folder that was unpacked from a GGUF file, that file's path
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +48,15 @@ def json_lines(rows: Iterable[Any]) -> bytes:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json_lines([value])).hexdigest()
+
+
+def checksum(path: Path) -> int:
+    """CRC-32, which is quick enough for a model's weights."""
+    crc = 0
+    with path.open("rb") as file:
+        while piece := file.read(2**20):
+            crc = zlib.crc32(piece, crc)
+    return crc
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The child process of `symbolic.py`: a script, never imported by the library.
+"""The child process of `symbolic.py`: a script, which only a phone imports.
 
 A request is one JSON line, `[seconds, formulas]`. The reply says whether one formula can be evaluated, or whether two
 are equal. math-verify is built to give a model the benefit of the doubt, so it is asked only about single expressions
@@ -203,6 +203,10 @@ def rehearse(value: Any) -> None:
             rehearse(item)
 
 
+def warm_up() -> None:
+    judge([r"\frac{x^2}{2} + \sqrt{4}", "2 + 0.5x^2"])  # the grammar and sympy finish loading on first use
+
+
 def serve() -> None:
     """Answer requests until the parent closes the pipe, or dies and so closes it."""
     if sys.platform != "win32":
@@ -211,7 +215,7 @@ def serve() -> None:
         with contextlib.suppress(ValueError, OSError):  # macOS refuses
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY_LIMIT, MEMORY_LIMIT))
     replies, sys.stdout = sys.stdout, sys.stderr
-    judge([r"\frac{x^2}{2} + \sqrt{4}", "2 + 0.5x^2"])  # the grammar and sympy finish loading on first use
+    warm_up()
     for request in sys.stdin:
         seconds, formulas = json.loads(request)
         # This watchdog is a C thread: it needs no interpreter lock, no signal and no living parent.

@@ -9,6 +9,8 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 TIME_LIMIT = 5.0  # seconds for one request, start-up not counted
@@ -70,11 +72,29 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_worker.forget)
 
 
+def _ask_child(*formulas: str) -> bool:
+    return _available() and _verdict(*formulas)
+
+
+_judge: ContextVar[Callable[..., bool]] = ContextVar("judge", default=_ask_child)
+
+
+@contextlib.contextmanager
+def judged_by(judge: Callable[..., bool]) -> Iterator[None]:
+    """For a thread of a program that can start no child, and so runs `algebra.judge` in some other way."""
+    token = _judge.set(judge)
+    try:
+        yield
+    finally:
+        _judge.reset(token)
+
+
 def equal(a: str, b: str) -> bool:
     """Whether two formulas are provably equal. False where math-verify is missing or cannot be started."""
+    judge = _judge.get()
     try:
         # Each is tried alone first, so a hopeless one costs the time limit once, not once for each rival.
-        return _available() and _verdict(a) and _verdict(b) and _verdict(*sorted((a, b)))
+        return judge(a) and judge(b) and judge(*sorted((a, b)))
     except OSError:
         return False
 

@@ -13,7 +13,7 @@ from cgttrl.cli.output import note, show, show_json
 def export(
     run: Annotated[Path, Argument(help="The run's folder.")],
     out: Annotated[Path, Option(help="A new or empty folder.")],
-    format: Annotated[str, Option(help="peft, merged, gguf, ollama, mlx or onnx.")] = "peft",
+    format: Annotated[str, Option(help="peft, merged, gguf, ollama, mlx, onnx or android.")] = "peft",
     as_json: options.Json = False,
 ) -> None:
     """Write a run's model for another program, and check that the adapter's effect survives."""

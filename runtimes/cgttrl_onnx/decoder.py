@@ -6,6 +6,7 @@ import numpy as np
 
 from cgttrl.adapter import Adapter
 from cgttrl.objective import Tokens
+from cgttrl.runtime import Heartbeat, ignore
 from cgttrl_onnx import lora, nibbles
 from cgttrl_onnx.layout import LINEARS, VOCABULARY_BLOCK, block_starts, cache_type
 from cgttrl_onnx.session import Arrays, Session
@@ -33,6 +34,7 @@ class Decoder:
         self._embeddings = "embeddings" if "embeddings.0" in model.blocks else "head"
         parameters = sum(outputs * inputs for outputs, inputs in architecture.layer_shapes.values())
         self.working_bytes = _WORKING_BYTES + WORKING_BYTES_PER_PARAMETER * parameters
+        self.heartbeat: Heartbeat = ignore  # before every graph, for a caller that must be able to stop at once
         self.attach(None)
 
     def attach(self, adapter: Adapter | None) -> None:
@@ -40,6 +42,7 @@ class Decoder:
         self.adapters = [lora.graph_inputs(adapter, shapes, layer) for layer in range(self.architecture.layers)]
 
     def run(self, graph: str, arrays: Arrays) -> Arrays:
+        self.heartbeat()
         if graph not in self._sessions:  # answering never needs the backward graphs
             self._sessions[graph] = Session(self._model.graphs[graph])
         return self._sessions[graph](arrays)

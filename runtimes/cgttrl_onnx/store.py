@@ -2,7 +2,6 @@
 
 import json
 import math
-import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from cgttrl.engine.architecture import Architecture
 from cgttrl.errors import InputError
+from cgttrl.storage import checksum
 from cgttrl_onnx.session import Arrays
 
 VERSION = 1
@@ -55,13 +55,13 @@ def finish(
     shape = asdict(architecture) | {"rope_frequencies": architecture.rope_frequencies.tolist()}
     index = {"architecture": shape, "precision": precision, "graphs": list(graphs), "blocks": places}
     (folder / _INDEX).write_text(json.dumps(index))
-    checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
+    checksums = {path.name: checksum(path) for path in sorted(folder.iterdir())}
     (folder / _MANIFEST).write_text(json.dumps({"version": VERSION, "crc32": checksums}, indent=2))
 
 
 def read(folder: Path) -> StoredModel:
     def checked(name: str) -> Path:
-        if _checksum(folder / name) != manifest["crc32"][name]:
+        if checksum(folder / name) != manifest["crc32"][name]:
             raise ValueError(f"{name} has changed")
         return folder / name
 
@@ -89,11 +89,3 @@ def _assemble(index: Mapping[str, Any], graphs: Mapping[str, bytes], weights: np
     architecture = Architecture(**shape | {"rope_frequencies": np.array(shape["rope_frequencies"], np.float32)})
     blocks = {block: {name: view(place) for name, place in places.items()} for block, places in index["blocks"].items()}
     return StoredModel(architecture, index["precision"], graphs, blocks)
-
-
-def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while piece := file.read(2**20):
-            checksum = zlib.crc32(piece, checksum)
-    return checksum

@@ -1,4 +1,4 @@
-"""Every call into onnxruntime."""
+"""Running a graph through the onnxruntime package."""
 
 import os
 from collections.abc import Mapping
@@ -15,8 +15,6 @@ onnxruntime.disable_telemetry_events()  # in case the host program loaded it fir
 
 VERSION: str = onnxruntime.__version__
 
-Arrays = dict[str, np.ndarray]
-
 
 class Session:
     """One graph, as a function from named arrays to named arrays."""
@@ -32,7 +30,7 @@ class Session:
         self._inputs = [value.name for value in self._session.get_inputs()]
         self._outputs = [value.name for value in self._session.get_outputs()]
 
-    def __call__(self, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    def __call__(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Take the arrays that the graph names, and ignore the rest. A contiguous one is read where it lies."""
         inputs = {name: np.ascontiguousarray(arrays[name]) for name in self._inputs}
         return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
