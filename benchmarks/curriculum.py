@@ -1,12 +1,15 @@
-"""A SIFT curriculum beside a uniform one and one that ends in TTRL, at equal samples, scored greedily as they train.
+"""A SIFT curriculum beside a uniform one, and beside one that ends in TTRL, at equal samples.
 
-    python benchmarks/curriculum.py DATA_FOLDER OUT_FOLDER [--arms sift,uniform,sift-ttrl] [--tuning]
+    python benchmarks/curriculum.py DATA_FOLDER OUT_FOLDER [uniform] [SVAMP] [reasoning-gym]
 
-It resumes. One run of each arm serves both sets of targets, whose answers only score.
+Each set of targets has its own SIFT curriculum, and one uniform curriculum serves both. The three parts may run in
+separate processes, and each resumes. The targets' answers only score.
 """
 
 import argparse
 import json
+import shutil
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
@@ -18,69 +21,85 @@ from cgttrl.paired import Difference
 from cgttrl.prompts import Reply
 from cgttrl.run_folder import RunFolder
 
-SETTINGS = {"max_tokens": 160, "guard": False}
-CHECKPOINTS = (6, 12, 18, 25)  # steps of 8 tasks, with 8 samples each
+SETTINGS = {"votes": 8, "train": 4, "max_tokens": 160, "learning_rate": 3e-4, "guard": False}
+CHECKPOINTS = (6, 12, 18, 25)  # steps of 8 tasks
+HANDOVER = 12  # to TTRL, whose one epoch over 100 targets takes the other 13 steps
 # The generators that SmolLM2-135M solves now and then. On the others, every arm would score nothing.
 WITHIN_REACH = "calendar_arithmetic,chain_sum,fraction_simplification,letter_counting,number_format,products"
-ARMS = {
-    "uniform": {"selection": "uniform", "picks": 200},
-    "sift": {"picks": 200},
-    "sift-ttrl": {"picks": 96, "ttrl_after": 1},
-}
 
 
-def targets(data, tuning):
-    """By set: questions with their answers. Those of reasoning-gym come after all that the corpus holds."""
+def target_sets(data):
+    """Questions with their answers. Those of reasoning-gym come after all that the corpus holds."""
     svamp = data / "svamp" / "SVAMP.json"
-    stories = list(zip(read_questions(svamp), read_answer_key(svamp), strict=True))
-    generated = mix(f"reasoning-gym:{WITHIN_REACH}:2600")
-    fresh = [(Question(str(index), task.problem), task.answer) for index, task in enumerate(generated)]
-    if tuning:
-        return {"SVAMP": stories[400:440], "reasoning-gym": fresh[2400:2440]}
-    return {"SVAMP": stories[:100], "reasoning-gym": fresh[2500:]}
+    generated = enumerate(mix(f"reasoning-gym:{WITHIN_REACH}:3100"))
+    return {
+        "SVAMP": list(zip(read_questions(svamp), read_answer_key(svamp), strict=True))[:100],
+        "reasoning-gym": [(Question(str(index), task.problem), task.answer) for index, task in generated][3000:],
+    }
 
 
-def greedy_replies(run):
-    rows = [row for row in RunFolder(run.folder).greedy_replies.read() if row["step"] == run.kept_step]
-    return [Reply(**entry["replies"][0]) for row in rows for entry in row["record"]]
+@dataclass(frozen=True)
+class Experiment:
+    model: cgttrl.Model
+    corpus: list
+    out: Path
+
+    def train(self, name, targets, **options):
+        asked = [question for question, _ in targets]
+        return self.model.curriculum(asked, corpus=self.corpus, out=self.out / name, **SETTINGS, **options)
+
+    def vote(self, name, targets, start):
+        asked = [question for question, _ in targets]
+        return self.model.adapt(asked, start_from=start, out=self.out / name, recipe="ttrl", epochs=1, **SETTINGS)
+
+    def marks(self, name, targets, make_run):
+        """By id: whether a target's greedy reply is right, and whether it holds an answer."""
+        path = self.out / f"{name}.json"
+        if not path.exists():
+            run = make_run()
+            rows = [row for row in RunFolder(run.folder).greedy_replies.read() if row["step"] == run.kept_step]
+            replies = [Reply(**entry["replies"][0]) for row in rows for entry in row["record"]]
+            graded = zip(replies, targets, strict=True)
+            path.write_text(json.dumps({q.id: (r.is_right(q, gold), bool(r.answer)) for r, (q, gold) in graded}))
+        return json.loads(path.read_text())
+
+    def arms(self, part, targets):
+        """The name, step and marks of each checkpoint."""
+        arm, halfway = "uniform" if part == "uniform" else "sift", self.out / f"{part}-halfway"
+        for step in CHECKPOINTS:
+            run = lambda: self.train(part, targets, selection=arm, steps=step)  # noqa: B023, E731
+            yield arm, step, self.marks(f"{part}-{step}", targets, run)
+            if arm == "sift" and step == HANDOVER and not halfway.exists():
+                shutil.copytree(self.out / part, halfway)
+        if arm == "sift":
+            name = f"{part}-ttrl"
+            yield "sift, ttrl", CHECKPOINTS[-1], self.marks(name, targets, lambda: self.vote(name, targets, halfway))
+
+    def base(self, name, targets):
+        return self.marks(f"{name}-base", targets, lambda: self.train(f"{name}-base", targets, budget=0.001))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
+    parser.add_argument("parts", nargs="*", default=["uniform", "SVAMP", "reasoning-gym"])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--arms", default=",".join(ARMS))
-    parser.add_argument("--tuning", action="store_true", help="use other targets than those of the table")
-    parser.add_argument("--settings", type=json.loads, default={}, help="JSON, for every arm")
     args = parser.parse_args()
 
-    sets, model = targets(args.data, args.tuning), cgttrl.load(args.model)
-    labelled = [(name, question, gold) for name, rows in sets.items() for question, gold in rows]
-    asked = [Question(f"{name} {question.id}", question.text) for name, question, _ in labelled]
-    corpus = [args.data / "gsm8k" / "train.jsonl", "reasoning-gym"]
-
-    def marks(arm, step, **limits):
-        """Whether each target's greedy reply is right, and whether it holds an answer."""
-        path = args.out / f"{arm}-{step}.json"
-        if not path.exists():
-            settings = SETTINGS | ARMS.get(arm, {}) | args.settings
-            replies = greedy_replies(model.curriculum(asked, corpus=corpus, out=args.out / arm, **limits, **settings))
-            graded = zip(replies, labelled, strict=True)
-            path.write_text(json.dumps([(r.is_right(q, gold), r.answer is not None) for r, (_, q, gold) in graded]))
-        return json.loads(path.read_text())
-
-    base = marks("base", 0, budget=0.001)  # no time for a step
-    for arm in args.arms.split(","):
-        for step in CHECKPOINTS[1:2] if args.tuning else CHECKPOINTS:
-            now = marks(arm, step, steps=step)
-            for name in [*sets, "all"]:
-                rows = [index for index, row in enumerate(labelled) if name in (row[0], "all")]
-                (before, formed), (after, _) = (zip(*(m[row] for row in rows), strict=True) for m in (base, now))
+    sets = target_sets(args.data)
+    experiment = Experiment(cgttrl.load(args.model), [args.data / "gsm8k" / "train.jsonl", "reasoning-gym"], args.out)
+    for part in args.parts:
+        served = sets if part == "uniform" else {part: sets[part]}
+        for arm, step, marks in experiment.arms(part, [row for targets in served.values() for row in targets]):
+            for name, targets in served.items():
+                base = experiment.base(name, targets)
+                before, formed = zip(*base.values(), strict=True)
+                after = [marks[question][0] for question in base]
                 latent = latent_improvement(fmean(after), fmean(before), fmean(formed))
                 print(
-                    f"{arm:<10} step {step:>2}  {name:<26} {100 * fmean(before):5.1f} -> {100 * fmean(after):5.1f}  "
-                    f"{Difference.between(after, before)}  latent {100 * (latent or 0):+.1f}",
+                    f"{name:<14} {arm:<10} step {step:>2}  {100 * fmean(before):3.0f} -> {100 * fmean(after):3.0f}  "
+                    f"{Difference.between(after, before)}  latent {100 * latent:+.1f}",
                     flush=True,
                 )
 

@@ -34,7 +34,7 @@ class CurriculumSettings(Settings):
     distil: bool = False
     examples: int = 0
     votes: int = 8
-    train: int = 8
+    train: int = 4
     picks: int = 200
     selection: How = "sift"
     embedding: str = DEFAULT_EMBEDDING
