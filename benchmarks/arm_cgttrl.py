@@ -11,7 +11,7 @@ from cgttrl.model import load
 from cgttrl.objective import Batch, Objective, Rollout, group_advantages
 from cgttrl.runtime import Completion, Optimizer, Prompt, Sampling
 from cgttrl.settings import Settings
-from workload import MAX_TOKENS, RANK, SAMPLES, TEMPERATURE, Measurement, Work, alternating_rewards, serve
+from workload import RANK, SAMPLES, TEMPERATURE, Measurement, Work, alternating_rewards, serve
 
 
 class TrainOnEverything(Method):
@@ -20,12 +20,12 @@ class TrainOnEverything(Method):
     objective = Objective(temperature=TEMPERATURE)
     optimizer = Optimizer(learning_rate=1e-5)
 
-    def __init__(self, chat: Chat, conversations: list[list[dict[str, str]]]) -> None:
-        self.sampling = Sampling(
-            group_size=SAMPLES, max_tokens=MAX_TOKENS, temperature=TEMPERATURE, end_ids=chat.end_ids
-        )
-        prompts = [Prompt(chat.encode(messages), seed) for seed, messages in enumerate(conversations)]
-        self.schedule = [prompts[i : i + Settings.step_size] for i in range(0, len(prompts), Settings.step_size)]
+    def __init__(self, chat: Chat, work: Work) -> None:
+        ends = frozenset() if work.fixed_length else chat.end_ids
+        self.sampling = Sampling(group_size=SAMPLES, max_tokens=work.max_tokens, temperature=TEMPERATURE, end_ids=ends)
+        prompts = [Prompt(chat.encode(messages), seed) for seed, messages in enumerate(work.conversations)]
+        size = work.step_size or Settings.step_size
+        self.schedule = [prompts[i : i + size] for i in range(0, len(prompts), size)]
 
     def prompts(self, history: Sequence[Step]) -> list[Prompt]:
         return self.schedule[len(history)]
@@ -45,13 +45,15 @@ def measure(work: Work) -> Measurement:
     model = load(work.model, **{"runtime": "torch"} | work.options)
     runtime = model.runtime
     runtime.set_adapter(Adapter.fresh(runtime.layer_shapes, RANK, seed=0))
-    method = TrainOnEverything(model.prompter.chat, work.conversations)
+    method = TrainOnEverything(model.prompter.chat, work)
     warm_up(runtime, method)  # part of loading, which no arm counts
+    coming = islice(steps(runtime, method), len(method.schedule))
+    list(islice(coming, work.untimed_steps))
     start = time.perf_counter()
-    taken = list(islice(steps(runtime, method), len(method.schedule)))
+    taken = list(coming)
     seconds, tokens = time.perf_counter() - start, sum(step.trained_tokens for step in taken)
     sampling_seconds = sum(step.diagnostics["sampling_seconds"] for step in taken)
-    return Measurement(seconds, len(work.conversations), tokens, runtime.description, sampling_seconds)
+    return Measurement(seconds, sum(step.questions for step in taken), tokens, runtime.description, sampling_seconds)
 
 
 if __name__ == "__main__":

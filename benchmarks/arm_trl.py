@@ -10,42 +10,47 @@ from peft import LoraConfig
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
-from workload import MAX_TOKENS, RANK, SAMPLES, TEMPERATURE, Measurement, Work, alternating_rewards, serve
+from workload import RANK, SAMPLES, TEMPERATURE, Measurement, Work, alternating_rewards, serve
 
 
 class Stopwatch(TrainerCallback):
     """Times the steps alone, without loading or set-up."""
 
-    seconds = 0.0
+    def __init__(self) -> None:
+        self.seconds: list[float] = []
 
     def on_step_begin(self, *args: object, **kwargs: object) -> None:
         self.start = time.perf_counter()
 
     def on_step_end(self, *args: object, **kwargs: object) -> None:
-        self.seconds += time.perf_counter() - self.start
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        self.seconds.append(time.perf_counter() - self.start)
 
 
 def measure(work: Work) -> Measurement:
-    lengths: list[int] = []
+    tokens: list[int] = []  # of each step
 
     def reward(completion_ids: list[list[int]], **_: object) -> list[float]:
-        lengths.extend(map(len, completion_ids))
+        tokens.append(sum(map(len, completion_ids)))
         return alternating_rewards(len(completion_ids))
 
     options = dict(work.options)
     micro_batch = options.pop("micro_batch")
     model_options = {"dtype": getattr(torch, options.pop("dtype")), "attn_implementation": options.pop("attention")}
-    stopwatch = Stopwatch()
+    if work.fixed_length:
+        options["generation_kwargs"] = {"min_new_tokens": work.max_tokens}
+    stopwatch, step_size = Stopwatch(), work.step_size or 1
     with tempfile.TemporaryDirectory() as folder:
         config = GRPOConfig(
             output_dir=folder,
             model_init_kwargs=model_options,
             num_generations=SAMPLES,
-            max_completion_length=MAX_TOKENS,
+            max_completion_length=work.max_tokens,
             temperature=TEMPERATURE,
             per_device_train_batch_size=micro_batch,
-            gradient_accumulation_steps=SAMPLES // micro_batch,
-            max_steps=len(work.conversations),
+            gradient_accumulation_steps=step_size * SAMPLES // micro_batch,
+            max_steps=len(work.conversations) // step_size,
             shuffle_dataset=False,
             learning_rate=1e-5,
             use_cpu=not torch.cuda.is_available(),
@@ -62,7 +67,8 @@ def measure(work: Work) -> Measurement:
             callbacks=[stopwatch],
         ).train()
     description = f"TRL {trl.__version__}, {work.options['dtype']}"
-    return Measurement(stopwatch.seconds, len(work.conversations), sum(lengths), description)
+    seconds, timed_tokens = stopwatch.seconds[work.untimed_steps :], tokens[work.untimed_steps :]
+    return Measurement(sum(seconds), len(seconds) * step_size, sum(timed_tokens), description)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,10 @@ class Work:
     model: str
     conversations: list[list[dict[str, str]]]  # one for each question, with its retrieved examples
     options: dict[str, Any]
+    max_tokens: int = MAX_TOKENS
+    fixed_length: bool = False  # no token ends a response
+    step_size: int | None = None  # questions sampled together, in place of the trainer's own number
+    untimed_steps: int = 0  # at the start, while a GPU warms up
 
 
 @dataclass
@@ -43,4 +47,6 @@ def serve(measure: Callable[[Work], Measurement]) -> None:
     measurement.peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        measurement.peak_bytes = torch.cuda.max_memory_reserved()
     Path(sys.argv[2]).write_text(json.dumps(asdict(measurement)))

@@ -73,6 +73,7 @@ class ReplayedDecoding:
         self._replay: Step | None = None
 
     def prefill(self, prefixes: Mapping[int, Tokens]) -> None:
+        self._cache.keep_places(self._clients.keys() - prefixes.keys())
         prefill(self._decoder, self._cache, self._clients, prefixes)
 
     def decode(

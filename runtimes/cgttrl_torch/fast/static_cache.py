@@ -5,9 +5,9 @@ all the rows that see it, and a row's pages are then mixed by their shares of it
 products, however the rows differ in length, and all that changes between steps is the contents of some small tables.
 """
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -21,6 +21,8 @@ from cgttrl_torch.fast.attention import Attend, packed_attention
 PAGE = 128  # tokens
 _UNSEEN = -1e30  # finite, so that an empty page gives no NaN
 
+Owner = TypeVar("Owner")
+
 
 def rounded_up(count: int) -> int:
     """To one of four sizes in each doubling."""
@@ -28,52 +30,52 @@ def rounded_up(count: int) -> int:
     return -(-count // step) * step
 
 
-class _Shelf:
+class _Shelf(Generic[Owner]):
     """Pages side by side, since a step reads them all. Page 0 is nobody's."""
 
     def __init__(self, model: Architecture, device: torch.device, dtype: torch.dtype) -> None:
         shape = 2, 1, model.kv_heads, PAGE, model.head_width
         self.layers = [torch.zeros(shape, dtype=dtype, device=device) for _ in range(model.layers)]
-        self.pages: dict[Hashable, list[int]] = {}  # by owner
+        self.pages: dict[Owner, list[int]] = {}
         self.moves = 0  # how often `layers` have changed their addresses
-        self._used = 1
+        self.used = 1
 
     @property
     def room(self) -> int:
         return self.layers[0].shape[1]
 
-    def keep_only(self, owners: Collection[Hashable]) -> None:
+    def keep_only(self, owners: Collection[Owner]) -> None:
         """The last pages move into the gaps that the other owners leave."""
         freed = [page for owner in self.pages.keys() - owners for page in self.pages.pop(owner)]
-        self._used -= len(freed)
-        if not (gaps := sorted(page for page in freed if page < self._used)):
+        self.used -= len(freed)
+        if not (gaps := sorted(page for page in freed if page < self.used)):
             return
         sources: list[int] = []
         for pages in self.pages.values():
             for index, page in enumerate(pages):
-                if page >= self._used:
+                if page >= self.used:
                     pages[index] = gaps[len(sources)]
                     sources.append(page)
         source, target = torch.tensor([sources, gaps], device=self.layers[0].device)
         for layer in self.layers:
             layer[:, target] = layer[:, source]
 
-    def provide(self, lengths: Mapping[Hashable, int]) -> None:
+    def provide(self, lengths: Mapping[Owner, int]) -> None:
         """Give each owner the pages for this many tokens."""
-        first = self._used
+        first = self.used
         for owner, length in lengths.items():
             pages = self.pages.setdefault(owner, [])
             while len(pages) * PAGE < length:
-                pages.append(self._used)
-                self._used += 1
-        if self._used > self.room:
+                pages.append(self.used)
+                self.used += 1
+        if self.used > self.room:
             self.fit()
-        for layer in self.layers if self._used > first else ():
-            layer[:, first : self._used] = 0  # a hidden NaN of the last owner's would still spread
+        for layer in self.layers if self.used > first else ():
+            layer[:, first : self.used] = 0  # a hidden NaN of the last owner's would still spread
 
     def fit(self) -> None:
         """A layer at a time, so that the cache is never held twice."""
-        if extra := 1 + rounded_up(self._used - 1) - self.room:
+        if extra := 1 + rounded_up(self.used - 1) - self.room:
             self.moves += 1
             for index, layer in enumerate(self.layers):
                 self.layers[index] = F.pad(layer, (0, 0, 0, 0, 0, 0, 0, extra))  # a negative amount trims
@@ -100,24 +102,29 @@ class Extent(NamedTuple):
 class StaticCache:
     def __init__(self, model: Architecture, device: torch.device, dtype: torch.dtype) -> None:
         self._model, self._device, self._dtype = model, device, dtype
-        self._prompts, self._own = _Shelf(model, device, dtype), _Shelf(model, device, dtype)
+        self._prompts = _Shelf[int](model, device, dtype)  # by place
+        self._own = _Shelf[tuple[int, int]](model, device, dtype)  # by place and sample
         self._prompt_lengths: dict[int, int] = {}
 
     @property
     def moves(self) -> int:
         return self._prompts.moves + self._own.moves
 
+    def keep_places(self, places: Collection[int]) -> None:
+        """Before a prefill, whose prompts may need the memory of the groups that have ended."""
+        self._prompts.keep_only(places)
+        self._own.keep_only([owner for owner in self._own.pages if owner[0] in places])
+        if 2 * self._own.used < self._own.room:
+            self._own.fit()
+
     def prefill(self, place: int, length: int) -> Attend:
-        self._prompts.keep_only(self._prompts.pages.keys() - {place})
         self._prompts.provide({place: length})
         self._prompt_lengths[place] = length
         causal = packed_attention(self._model, self._device, self._dtype, 0, [length])
-        slots: list[Tensor] = []
+        pages, tokens = torch.tensor(self._prompts.pages[place], dtype=torch.long), torch.arange(length)
+        slots = torch.stack([pages[tokens // PAGE], tokens % PAGE]).to(self._device).unbind()
 
         def attend(layer: int, queries: Tensor, kv: Tensor) -> Tensor:
-            if not slots:  # only now, as the other prompts of this pass may have moved its pages
-                pages, tokens = torch.tensor(self._prompts.pages[place]), torch.arange(length)
-                slots.extend(torch.stack([pages[tokens // PAGE], tokens % PAGE]).to(self._device))
             self._write(self._prompts.layers[layer], slots, kv)
             return causal(queries, kv)
 
@@ -167,14 +174,14 @@ class StaticCache:
         """From one new token in each seat. Nothing here waits for the device, or depends on what the tables hold."""
         slots = torch.arange(PAGE, device=self._device)
         shelves = [
-            (self._prompts, tables.prompt_readers, slots >= tables.prompt_filled[:, None, None, None]),
-            (self._own, tables.own_readers, slots >= tables.own_filled[:, None, None, None]),
+            (self._prompts.layers, tables.prompt_readers, slots >= tables.prompt_filled[:, None, None, None]),
+            (self._own.layers, tables.own_readers, slots >= tables.own_filled[:, None, None, None]),
         ]
 
         def attend(layer: int, queries: Tensor, kv: Tensor) -> Tensor:
             self._write(self._own.layers[layer], tables.newest.unbind(), kv)
             queries = queries.unflatten(1, (self._model.kv_heads, -1, self._model.head_width))
-            readings = [_read(shelf.layers[layer], queries[readers], unseen) for shelf, readers, unseen in shelves]
+            readings = [_read(layers[layer], queries[readers], unseen) for layers, readers, unseen in shelves]
             mixed, log_sums = (torch.cat(parts)[tables.visits] for parts in zip(*readings, strict=True))
             return (mixed * log_sums.softmax(1)).sum(1).to(self._dtype).flatten(1)
 
