@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -31,13 +32,16 @@ def connected(address: str | None, *, workers: int = 1) -> Iterator[str]:
 
     with ExitStack() as cleanup:
         if not ray.is_initialized():
-            if address is None:
-                # The path of a socket in it must be short, which TMPDIR may not be.
-                scratch = TemporaryDirectory(prefix="cgttrl-", dir="/tmp", ignore_cleanup_errors=True)
-                cleanup.enter_context(scratch)
+            # For a private cluster's sockets, whose paths must be short, which TMPDIR may not be.
+            scratch = cleanup.enter_context(
+                TemporaryDirectory(prefix="cgttrl-", dir="/tmp", ignore_cleanup_errors=True)
+            )
             cleanup.callback(ray.shutdown, wait_for_processes=True)
             with _keeping_sigterm():
-                _start(scratch.name, workers) if address is None else _join(address)
+                if address is None:
+                    _start(scratch, workers)
+                else:
+                    _join(address)
         elif address != (current := ray.get_runtime_context().gcs_address):
             raise InputError(f"This process already uses the Ray cluster at {current}. Name that one, or leave it.")
         yield ray.get_runtime_context().gcs_address
@@ -46,12 +50,17 @@ def connected(address: str | None, *, workers: int = 1) -> Iterator[str]:
 def _confine_ray() -> None:
     """The variables reach the processes that Ray starts; the attributes, a Ray that was imported before."""
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_ENABLE_AUTO_CONNECT="0")
-    from ray._private import auto_init_hook, ray_constants
+    from ray._private import auto_init_hook, ray_constants, worker
 
     # On Linux too. Or Ray takes for its own address the one that routes to 8.8.8.8, and listens on every interface.
     ray_constants.ENABLE_RAY_CLUSTER = False
     ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False  # or it uploads the working folder, and installs packages
     auto_init_hook.enable_auto_connect = False  # or a late call starts a cluster with Ray's defaults
+    worker.print_to_stdstream = _print_to_stderr  # or a worker's death is told among a command's results
+
+
+def _print_to_stderr(data: Any, ignore_prefix: bool) -> None:
+    print(*data["lines"], sep="\n", file=sys.stderr)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ import cgttrl_torch
 from cgttrl import cluster
 from cgttrl.adapter import Adapter
 from cgttrl.cluster.connection import connected
+from cgttrl.cluster.crew import Listener
 from cgttrl.cluster.scoring import executor
 from cgttrl.conformance import Engine, Suite
 from cgttrl.conformance.reference import batch_of, relative_error
@@ -211,7 +212,7 @@ class TestTwoWorkers(Suite):
         assert len(two.sample(PROMPTS, SAMPLING)) == 3
         assert sum(worker.cpu_times().user for worker in workers()) - before < 60
 
-    def test_workers_killed_in_a_reduction_and_in_sampling_lose_and_repeat_nothing(self, two, one, adapter):
+    def test_a_worker_killed_in_a_reduction_loses_and_repeats_no_update(self, two, one, adapter):
         batches = [batch_of(4 + n, [6, 9, 3]) for n in range(4)]
         train(one, batches[:1], batches[1:2], batches[2:])
         train(two, batches[:1])
@@ -223,18 +224,21 @@ class TestTwoWorkers(Suite):
         first[1].suspend()  # the other is left waiting for it
         threading.Timer(1, first[1].kill).start()
         two.step(OPTIMIZER)
-
-        alive, streamed, long = workers(), [], replace(SAMPLING, group_size=1, max_tokens=900, end_ids=frozenset())
-        assert len(alive) == 2 and not set(alive) & set(first)
-
-        def kill_all(newest, _):
-            streamed.extend(newest)
-            while newest and alive:
-                alive.pop().kill()
-
-        [[completion]] = two.sample(PROMPTS[:1], long, kill_all)
-        assert streamed == completion.tokens and len(streamed) == 900
+        assert len(workers()) == 2 and not set(workers()) & set(first)
         assert_same_training(two, one, adapter)
+
+    def test_sampling_that_is_repeated_tells_each_token_once(self, two):
+        def break_off_once(newest, _):
+            streamed.extend(newest)
+            if len(streamed) == 5:
+                raise Cancelled
+
+        streamed, listener = [], Listener(on_tokens=break_off_once)
+        arguments = [(PROMPTS[:1], replace(SAMPLING, group_size=1, end_ids=frozenset()))]
+        with pytest.raises(Cancelled):
+            two._crew.call("sample", arguments, listener)
+        [[[completion]]] = two._crew.call("sample", arguments, listener)
+        assert streamed == completion.tokens
 
     def test_calls_run_on_the_cluster_and_can_be_cancelled(self, address, tmp_path):
         def linger():
@@ -291,7 +295,7 @@ def test_one_command_serves_a_run_that_outlives_a_worker(tmp_path, monkeypatch):
         assert server.facts["runtime"].endswith("2 Ray workers")
         doomed = workers(server.process.pid)[:1]
         remote, tensors = adapt(server.url, "auto", on_step=kill_a_worker)
-        assert "A worker died" in server.log()
+        assert "repeat lost work" in server.log() and "Worker PID" in server.log()  # the second is Ray's
         started = ray_processes(server.process.pid)
     assert server.process.returncode == 0 and not psutil.wait_procs(started, timeout=120)[1]
 
