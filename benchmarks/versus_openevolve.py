@@ -122,7 +122,7 @@ ARMS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--candidates", type=int, default=8 * MARK, help="the arm without a sandbox takes 5 times more")
+    parser.add_argument("--candidates", type=int, default=20 * MARK)
     parser.add_argument("--python", default=sys.executable, help="that has openevolve and psutil")
     parser.add_argument("--arm", choices=ARMS, help="run only this one, and print its readings")
     options = parser.parse_args()
@@ -133,7 +133,7 @@ def main() -> None:
     print("| Arm | Candidates | States kept | ms each, early | late | CPU ms each, early | late |\n" + "|---" * 7 + "|")
     for arm in ARMS:
         python = options.python if arm.startswith("OpenEvolve") else sys.executable
-        count = options.candidates * (5 if arm == "cgttrl, no sandbox" else 1)  # enough to fill the archive
+        count = max(options.candidates, 40 * MARK if arm == "cgttrl, no sandbox" else 0)  # which fills the archive
         command = [python, __file__, "--arm", arm, "--candidates", str(count)]
         marks = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
         span = max(len(marks) // 4, 1)  # after the first mark, so that starting up is left out

@@ -23,7 +23,7 @@ class Archive:
     def __init__(self, initial: Sequence[Node], *, most_states: int = 1000, most_children: int = 2) -> None:
         self.initial = initial
         self.most_states, self.most_children = most_states, most_children
-        self.kept = {node.id: node for node in initial}
+        self.kept = {node.id: node for node in sorted(initial, key=_rank)}  # the best first
         self._known = dict(self.kept)  # with those that were evicted, since ancestry runs through them
         self._visits = dict.fromkeys(self.kept, 0)
         self._best_child: dict[int, float] = {}
@@ -44,27 +44,23 @@ class Archive:
             self._best_child[id] = max(best_child, self._best_child.get(id, -math.inf))
 
     def admit(self, nodes: Iterable[Node]) -> set[int]:
-        """Keep each parent's best children, and the best of those. Returns the ids that are not kept."""
+        """Keep the initial states, and the best of each parent's best children. Returns the ids that are not kept."""
         for node in nodes:
             self.kept[node.id] = self._known[node.id] = node
             self._visits[node.id] = 0
-        kept = {node.id: node for node in self.initial}
+        kept, room = {}, self.most_states - len(self.initial)
         children: dict[int, int] = {}
-        for node in self.ranked():
-            if node.parent is not None and len(kept) < self.most_states:
-                children[node.parent] = children.get(node.parent, 0) + 1
-                if children[node.parent] <= self.most_children:
-                    kept[node.id] = node
+        for node in sorted(self.kept.values(), key=_rank):
+            if node.parent is None:
+                kept[node.id] = node
+            elif room and (siblings := children.get(node.parent, 0)) < self.most_children:
+                kept[node.id], children[node.parent], room = node, siblings + 1, room - 1
         evicted, self.kept = self.kept.keys() - kept.keys(), kept
         return evicted
 
-    def ranked(self) -> list[Node]:
-        """The best first, and among equals the oldest."""
-        return sorted(self.kept.values(), key=lambda node: (math.inf if node.value is None else -node.value, node.id))
-
     def puct_scores(self) -> dict[int, float]:
-        """By id, in the order of `ranked`."""
-        ranked = self.ranked()
+        """By id, the state of the best value first."""
+        ranked = self.kept.values()
         values = [node.value for node in ranked if node.value is not None] or [0.0]
         found = [node.value for node in ranked if node.value is not None and node.parent is not None] or values
         count = len(ranked)
@@ -92,7 +88,7 @@ class Archive:
 
     def greedily(self, count: int, epsilon: float, random: np.random.Generator) -> list[int]:
         """The best `count` states, one to a group; but with probability `epsilon` a group takes any of them."""
-        best = [node.id for node in self.ranked()[:count]]
+        best = list(self.kept)[:count]
         return [best[random.integers(len(best))] if random.random() < epsilon else id for id in best]
 
     def _descends(self, id: int, known: dict[int, bool]) -> bool:
@@ -104,3 +100,7 @@ class Archive:
             line.append(node.id)
         known.update(dict.fromkeys(line, answer))
         return answer
+
+
+def _rank(node: Node) -> tuple[float, int]:
+    return math.inf if node.value is None else -node.value, node.id

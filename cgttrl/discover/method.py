@@ -83,6 +83,7 @@ class TttDiscover(Method):
         self._evaluations: dict[_Place, Evaluation] = {}
         places: dict[Future[Evaluation], _Place] = {}
         scored: SimpleQueue[Future[Evaluation]] = SimpleQueue()
+        samples = len(prompts) * self.settings.group_size
 
         def submit(group: int, index: int, response: Response) -> None:
             self._responses[group, index] = response
@@ -98,9 +99,8 @@ class TttDiscover(Method):
                     if entry := self._entry(*places[future]):
                         self.shelf.offer(entry)
             written = min(len(self._responses) + ended, samples)
-            on_tokens(newest, (written + len(self._evaluations)) // 2)
+            on_tokens(newest, (written + len(self._evaluations)) // 2)  # a sample is half done when it is written
 
-        samples = len(prompts) * self.settings.group_size
         try:
             self.writer.write(runtime, prompts, collect, submit)
             while len(self._evaluations) < samples:
@@ -131,6 +131,7 @@ class TttDiscover(Method):
         return Lesson(len(prompts), batches, self._diagnostics(betas), record, one_update=True)
 
     def _row(self, group: int, evaluations: Sequence[Evaluation]) -> dict[str, Any]:
+        """What a step's record says of one group."""
         values = [e.state.value for e in evaluations if e.state and e.state.value is not None]
         errors = Counter(evaluation.error[-200:] for evaluation in evaluations if evaluation.state is None)
         return {
@@ -158,7 +159,7 @@ class TttDiscover(Method):
         diagnostics = {
             "valid": len(rewards) / len(self._evaluations),
             "mean_reward": fmean(rewards) if rewards else None,
-            "best": self.shelf.best and self.shelf.best.state.figure,
+            "best": self.shelf.best_figure,
             "archive": len(self.archive.kept),
             "beta": float(np.median(betas)) if betas else None,
         }
@@ -175,7 +176,7 @@ class TttDiscover(Method):
     def _entry(self, group: int, index: int) -> Entry | None:
         groups, state = self.settings.groups, self._evaluations[group, index].state
         id = groups + ((self.step - 1) * groups + group) * self.settings.group_size + index
-        return state and Entry(id, self._parents[group].id, state)
+        return Entry(id, self._parents[group].id, state) if state else None
 
     def _seed(self, step: int, group: int) -> int:
         return int(np.random.SeedSequence([self.settings.seed, step, group]).generate_state(1, np.uint64)[0])
@@ -187,5 +188,4 @@ def step_of(id: int, settings: SearchSettings) -> int:
 
 
 def _node(entry: Entry) -> Node:
-    key = digest(ascii(solution) if isinstance(solution := solution_of(entry.state), str) else solution)[:24]
-    return Node(entry.id, entry.parent, entry.state.value, entry.state.figure, key)
+    return Node(entry.id, entry.parent, entry.state.value, entry.state.figure, digest(solution_of(entry.state))[:24])

@@ -59,7 +59,7 @@ def render_discovery(found: Discovery, identity: Identity, method: TttDiscover) 
     starts = [node.figure for node in method.archive.initial if node.figure is not None]
     records, boxes = _records(starts, found.figures, environment.maximize), _boxes(found.steps)
     ancestry = [(best.id, best.state.figure)] if best else []
-    ancestry += [(node.id, node.figure) for node in method.archive.lineage(best and best.parent)]
+    ancestry += [(node.id, node.figure) for node in method.archive.lineage(best.parent if best else None)]
     return render(
         "discover.html",
         found=found,

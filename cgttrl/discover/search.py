@@ -149,8 +149,7 @@ class Search:
     def _tell(self, share: float, seconds_left: float | None) -> None:
         if self.cancel.is_set():
             raise Cancelled
-        best = self.method.shelf.best
-        self.on_progress(Progress(self.method.step, share, seconds_left, best and best.state.figure))
+        self.on_progress(Progress(self.method.step, share, seconds_left, self.method.shelf.best_figure))
 
     def _conclude(self, status: Status) -> Discovery:
         self._restore()

@@ -34,6 +34,10 @@ class Shelf:
         self._archive.mkdir(exist_ok=True)
         self.best = _read(self._best) if self._best.exists() else None
 
+    @property
+    def best_figure(self) -> float | None:
+        return self.best.state.figure if self.best else None
+
     def offer(self, entry: Entry) -> None:
         """Store it at once if it is the best so far. It stays even if its step is abandoned."""
         if entry.beats(self.best):
@@ -65,9 +69,18 @@ def solution_of(state: State) -> Any:
 
 def _write(path: Path, entry: Entry) -> None:
     state = entry.state
-    row = {"cgttrl_solution_format": FORMAT_VERSION, "id": entry.id, "parent": entry.parent, "figure": state.figure}
-    row |= {"value": state.value, "code": state.code, "output": state.output, "is_code": state.artefact is None}
-    write_atomically(path, json.dumps(row | {"solution": solution_of(state)}).encode())
+    row = {
+        "cgttrl_solution_format": FORMAT_VERSION,
+        "id": entry.id,
+        "parent": entry.parent,
+        "figure": state.figure,
+        "value": state.value,
+        "code": state.code,
+        "output": state.output,
+        "is_code": state.artefact is None,
+        "solution": solution_of(state),
+    }
+    write_atomically(path, json.dumps(row).encode())
 
 
 def _read(path: Path) -> Entry:

@@ -58,7 +58,7 @@ class LocalWriter:
         if self._limits(prompt)[0] < 1:
             raise InputError(
                 f"A prompt has {len(prompt.tokens):,} tokens, which leaves no room for a response. Shorten the "
-                f"description or the starting state, raise thinking_tokens and window, or choose a model that reads "
+                "description or the starting state, raise thinking_tokens and window, or choose a model that reads "
                 f"more than {self.chat.context_length:,} tokens."
             )
         return prompt

@@ -36,7 +36,7 @@ def test_each_parent_keeps_its_best_two_children_and_the_archive_its_best_states
     archive = Archive([node(0, None, -9.0), node(1, None, None)], most_states=5)
     assert archive.admit([node(2, 0, 1.0), node(3, 0, 2.0), node(4, 1, -1.0)]) == set()
     assert archive.admit([node(5, 0, 3.0), node(6, 2, 0.0)]) == {2, 4}
-    assert [n.id for n in archive.ranked()] == [5, 3, 6, 0, 1]
+    assert list(archive.kept) == [5, 3, 6, 0, 1]
     assert [n.id for n in archive.lineage(6)] == [6, 2, 0]
 
 
