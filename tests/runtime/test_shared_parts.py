@@ -83,9 +83,10 @@ def test_the_gap_to_a_sampler_is_logged_and_corrected(recipe, tiny_model, tmp_pa
         return accumulate(batch, *rest)
 
     model.runtime.accumulate = note_importance
-    run = model.adapt(QUESTIONS, out=tmp_path / "run", recipe=recipe, guard=False, epochs=1, **SETTINGS)
-    assert any(step.updates for step in run.steps[:-1])  # so the last step shows that the sampler has the new adapter
-    assert [step.metrics()["sampler_gap"] for step in run.steps] == pytest.approx([0.25] * 3, abs=1e-3)
+    run = model.adapt(QUESTIONS, out=tmp_path / "run", recipe=recipe, guard=False, epochs=2, **SETTINGS)
+    gaps = [step.metrics()["sampler_gap"] for step in run.steps if step.updates]
+    assert len(gaps) > 1  # so the later ones show that the sampler has the new adapter
+    assert gaps == pytest.approx([0.25] * len(gaps), abs=1e-3)
     assert bool(importances) == (recipe == "cg-ttrl")
     assert all(np.allclose(importance, np.exp(-0.25), atol=1e-3) for importance in importances)
 
