@@ -26,6 +26,6 @@ chaquopy {
 }
 
 dependencies {
-    implementation("androidx.work:work-runtime:2.9.1")
+    api("androidx.work:work-runtime:2.9.1")
     implementation("com.microsoft.onnxruntime:onnxruntime-android:1.31.1") // only for its libonnxruntime.so
 }

@@ -4,12 +4,11 @@ A thread can be stopped only between Python calls. So the time limit is checked 
 that C would spend long on one operation are not evaluated at all.
 """
 
-import inspect
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, lru_cache
-from types import FrameType, ModuleType
+from types import ModuleType
 
 from cgttrl.answers import symbolic
 from cgttrl.runtime import Heartbeat
@@ -39,11 +38,14 @@ def _verdict(formulas: tuple[str, ...]) -> Future[bool]:
 
 def _judge_in_time(formulas: tuple[str, ...]) -> bool:
     algebra = _algebra()
-    deadline = time.thread_time() + symbolic.TIME_LIMIT
+    soonest, deadline = time.monotonic() + symbolic.TIME_LIMIT, time.thread_time() + symbolic.TIME_LIMIT
 
-    def on_call(frame: FrameType, *_: object) -> None:
-        # What a generator raises while it is being discarded is ignored.
-        if time.thread_time() > deadline and not frame.f_code.co_flags & inspect.CO_GENERATOR:
+    def on_call(*_: object) -> None:
+        nonlocal deadline
+        if time.monotonic() > soonest and time.thread_time() > deadline:  # the first clock is far cheaper to read
+            # Raising ends the tracing, and a finaliser would swallow it. So trace again, after time to unwind.
+            deadline = time.thread_time() + 0.1
+            sys.setprofile(lambda *_: sys.settrace(on_call))
             raise _OutOfTime
 
     sys.settrace(on_call)
@@ -52,6 +54,7 @@ def _judge_in_time(formulas: tuple[str, ...]) -> bool:
     except _OutOfTime:
         return False
     finally:
+        sys.setprofile(None)
         sys.settrace(None)
 
 

@@ -13,14 +13,17 @@ import cgttrl
 from cgttrl.conformance.tiny import WORDS, active_adapter, tiny_model
 from core.runs import POOL, QUESTIONS, SETTINGS
 
+# Any one answer of five is then enough to learn from, and a step's 20 samples are drawn in two pieces.
+EAGER = SETTINGS | {"votes": 5, "train_on_ties": True, "step_size": 4, "rank": 4}
 
-def exported(model, folder, **settings):
+
+def exported(model, folder):
     """From a run that is given an adapter, in place of training for one."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CGTTRL_HOME", str(folder / "home"))
         patch.setattr("cgttrl.exporting.reference_runtime", lambda _: ("onnx", "auto"))  # quicker to start than torch
         loaded = cgttrl.load(model, pool=POOL, runtime="onnx")
-        loaded.adapt(QUESTIONS, out=folder / "run", budget=1e-3, rank=4, **SETTINGS | settings)
+        loaded.adapt(QUESTIONS, out=folder / "run", budget=1e-3, **EAGER)
         active_adapter(loaded.runtime.layer_shapes).save(folder / "run" / "adapter", loaded.files.name)
         return cgttrl.export(folder / "run", "android", folder / "bundle").folder
 

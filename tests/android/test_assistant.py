@@ -59,7 +59,7 @@ def test_the_shortest_slices_in_new_instances_learn_just_what_a_laptop_does(tmp_
                 app.queue(questions)
             return app.adapt(1e-9)
 
-    statuses = [one_slice(QUESTIONS[:3])]
+    statuses = [one_slice(QUESTIONS[:4])]
     while statuses[-1].learning:
         statuses.append(one_slice())
         assert len(statuses) < 100
@@ -68,8 +68,8 @@ def test_the_shortest_slices_in_new_instances_learn_just_what_a_laptop_does(tmp_
     start = shutil.copytree(tiny_bundle().parent / "run", tmp_path / "start")
     (start / "answers.jsonl").write_text("")  # a bundle holds none of its run's questions
     laptop = cgttrl.load(tiny_bundle().parent / "model", pool=POOL, runtime="onnx")
-    run = laptop.adapt(QUESTIONS[:3], start_from=start, **asdict(Bundle.open(tiny_bundle()).training))
-    assert any(step.updates for step in run.steps) and len(statuses) > len(run.steps)
+    run = laptop.adapt(QUESTIONS[:4], start_from=start, **asdict(Bundle.open(tiny_bundle()).training))
+    assert any(step.updates for step in run.steps) and len(statuses) > 2 * len(run.steps)
     assert learnt(tmp_path / "app") == Adapter.load(run.folder / "adapter").fingerprint()
 
 

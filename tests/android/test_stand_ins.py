@@ -109,17 +109,26 @@ def test_formulas_are_compared_without_a_child_process(a, b, equal, in_process):
     assert equivalent(a, b) == equal
 
 
-def test_a_slow_formula_can_be_left_and_runs_into_the_time_limit(in_process, monkeypatch):
+def test_endless_algebra_can_be_left_and_is_stopped_even_if_it_swallows_the_first_try(in_process, monkeypatch):
     def cancel():
         raise Cancelled
 
-    slow = r"\sum_{k=1}^{10^{9}} \sin(k^2)/k"
+    def endless(_):
+        for _ in range(2):
+            try:
+                while True:
+                    ignore()
+            except BaseException as error:
+                stops.append(error)
+        raise stops[-1]
+
+    stops = []
     with monkeypatch.context() as patch:
-        patch.setattr(symbolic, "TIME_LIMIT", 0.3)
-        patch.setattr(formulas._algebra(), "judge", lambda _: any(ignore() for _ in iter(int, 1)))
+        patch.setattr(symbolic, "TIME_LIMIT", 0.1)
+        patch.setattr(formulas._algebra(), "judge", endless)
         with pytest.raises(Cancelled):
-            formulas.judge(cancel, slow)
-        assert not formulas.judge(ignore, slow)
+            formulas.judge(cancel, "slow", "pair")
+        assert not formulas.judge(ignore, "slow", "pair") and len(stops) == 2
     assert equivalent("7^2", "49")
 
 
