@@ -1,7 +1,7 @@
 """Time SIFT, alone at the paper's size or beside activeft at a size that it can finish.
 
 python benchmarks/sift.py
-python benchmarks/sift.py --items 6000 --picks 200 --activeft    # after `pip install --no-deps activeft`
+python benchmarks/sift.py --items 5000 --picks 40 --activeft    # after `pip install --no-deps activeft faiss-cpu`
 """
 
 import argparse

@@ -66,11 +66,12 @@ class Selector:
 
         vectors, aims = self._vectors
         aims = aims if targets is None else aims[list(targets)]
-        chosen = (
-            sift(vectors, aims, count, regulariser, allowed) if how == "sift" else _nearest(vectors, aims, count, rows)
-        )
+        if how == "sift":
+            chosen = sift(vectors, aims, count, regulariser, allowed)
+        else:
+            chosen = cycle(_nearest(vectors, aims, count, rows))
         picks = []
-        for pick in islice(cycle(chosen), count):
+        for pick in islice(chosen, count):
             picks.append(pick)
             self._on_progress("Choosing tasks", len(picks) / count)
         return picks

@@ -1,4 +1,4 @@
-"""SIFT (arXiv 2410.08020): each pick is the item that most lowers the targets' summed variance.
+"""SIFT: each pick is the item that most lowers the targets' summed variance.
 
 With S the posterior covariance and T the targets, item x gains |T S x|^2 / (x' S x + regulariser). Reading every item
 for every pick is bound by memory. So a round guesses many picks from a shortlist, in float64, checks the guesses

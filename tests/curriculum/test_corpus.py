@@ -109,6 +109,11 @@ def test_pairs_of_input_and_output_keep_their_spaces():
     assert (task.kind, task.problem, json.loads(task.tests)) == ("code", "Add.", STDIN)
 
 
+def test_tests_are_kept_to_the_character():
+    tests = json.dumps(STDIN | {"outputs": ["1\N{NO-BREAK SPACE}000"]}, ensure_ascii=False)
+    assert only(replace(TASKS[1], tests=tests)).tests == tests
+
+
 def test_the_public_code_sets_open(public_data):
     names = ["mbpp/mbpp.jsonl", "mbpp/sanitized-mbpp.json", "humaneval/HumanEval.jsonl.gz", "cpack_ipas/tasks.jsonl"]
     corpus = open_corpus([public_data / name for name in names])

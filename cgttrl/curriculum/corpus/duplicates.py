@@ -6,7 +6,7 @@ smaller set's m + 1 rarest tokens are compared, and a bit mask of each set rules
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import count
 
 import numba
@@ -34,7 +34,7 @@ def earlier_duplicates(tasks: Iterable[Task]) -> np.ndarray:
     return _scan(members, _starts(np.asarray(sizes)), np.asarray(may_lack), _starts(frequencies))
 
 
-def _token_set(task: Task) -> Iterable[str]:
+def _token_set(task: Task) -> Collection[str]:
     text = plain(task.description)
     # Generated tasks differ in order, signs and repeats, which a set of tokens does not show.
     return [text] if task.kind == "gym" else dict.fromkeys(tokens(text) or [text])

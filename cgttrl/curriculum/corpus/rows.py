@@ -69,7 +69,9 @@ def _tests(cell: Any, row: Row) -> str:
     if isinstance(cell, list) and all(isinstance(test, Mapping) and {"input", "output"} <= set(test) for test in cell):
         inputs, outputs = ([test[side] for test in cell] for side in ("input", "output"))
         cell = {"testtype": "stdin", "inputs": inputs, "outputs": outputs}
-    return json.dumps(cell, default=str) if isinstance(cell, Mapping | list) else row.as_text(cell, "tests")
+    if isinstance(cell, Mapping | list):
+        return json.dumps(cell, default=str)
+    return str(cell) if row.as_text(cell, "tests") else ""  # untidied, as every character of a test counts
 
 
 def _mbpp(row: Row, cells: Mapping[str, Any]) -> tuple[str, str, str]:
