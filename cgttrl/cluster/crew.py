@@ -46,7 +46,7 @@ class Crew:
         self._tickets = count(1)
 
     def hire(self) -> None:
-        actor = ray.remote(
+        actor = ray.remote(  # type: ignore[call-overload]  # its stubs lack concurrency_groups
             num_cpus=1,  # they use more, but must leave room for others' tasks, such as scoring
             num_gpus=int(self._hardware.device == "cuda"),
             scheduling_strategy="SPREAD",
@@ -66,7 +66,7 @@ class Crew:
         if len(set(nodes)) == 1:  # torch's TCP store would listen on every interface
             meeting_point = Path(machines[0][1], f"{name}.store").as_uri()
         else:
-            [meeting_point] = self.call("free_port", [()])
+            [meeting_point] = self.call("free_address", [()])
         return [
             Seat(
                 rank=rank,

@@ -88,6 +88,8 @@ class ClusterRuntime:
         state = ray.put(State(adapter, {}))
         self._run(self._for_all("set_state", state))
         self._saved, self._updates, self._accumulated = state, [], []
+        if adapter and not adapter.tensors:  # the workers have filled in an untrained one of rank 0
+            self._saved = self._fetch_state()
 
     def get_adapter(self) -> Adapter:
         if (adapter := self._save().adapter) is None:
@@ -103,9 +105,11 @@ class ClusterRuntime:
 
     def _save(self) -> State:
         if self._updates:
-            state, *_ = self._run(self._for_all("get_state"))
-            self._saved, self._updates = ray.put(state), []
+            self._saved, self._updates = self._fetch_state(), []
         return ray.get(self._saved)
+
+    def _fetch_state(self) -> "ray.ObjectRef[State]":
+        return ray.put(self._run(self._for_all("get_state"))[0])
 
     def _for_all(self, method: str, *arguments: Any) -> _Call:
         return _Call(method, [arguments] * self._crew.size)

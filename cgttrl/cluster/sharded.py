@@ -48,6 +48,7 @@ class Sharded:
             sharded.set_gradient_divide_factor(1.0)  # each part of a batch is already divided by the whole's tokens
             sharded.set_force_sum_reduction_for_comms(True)
         self._weights: dict[str, Any] = dict(sorted(self._model.named_parameters()))
+        self._whole: Runtime | None = None
         self._base = {name: weight.detach().to(self._dtype, copy=True) for name, weight in self._weights.items()}
 
     def _check_room(self) -> None:
@@ -152,7 +153,7 @@ class Sharded:
     def _apply_changes(self) -> None:
         for name, weight in self._weights.items():
             weight.copy_(self._base[name] + self._changes[name])
-        self._whole: Runtime | None = None
+        self._whole = None
 
     def _slice(self, whole: np.ndarray) -> DTensor:
         tensor = torch.tensor(whole, dtype=torch.float32, device=self._device)

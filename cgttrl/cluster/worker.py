@@ -64,7 +64,7 @@ class Worker:
         context = ray.get_runtime_context()
         return context.get_node_id(), context.get_temp_dir()
 
-    def free_port(self) -> str:
+    def free_address(self) -> str:
         with socket.create_server((ray.util.get_node_ip_address(), 0)) as free:
             return "tcp://{}:{}".format(*free.getsockname())
 
@@ -105,9 +105,9 @@ class Worker:
             return self._replicated
         from cgttrl.cluster.sharded import Sharded
 
-        return (
-            self._learner if isinstance(self._learner, Sharded) else Sharded(self._folder, self._hardware, self._seat)
-        )
+        if isinstance(self._learner, Sharded):
+            return self._learner
+        return Sharded(self._folder, self._hardware, self._seat)
 
     def set_optimizer_state(self, state: State) -> None:
         self._learner.set_optimizer_state(state.optimizer)

@@ -181,7 +181,7 @@ class TestTwoWorkers(Suite):
     def test_all_weights_train_in_slices_as_on_one_worker(self, two, one):
         for runtime in (two, one):
             runtime.set_adapter(Adapter.fresh(one.layer_shapes, rank=0, seed=0))
-        before, uneven, lone = one.get_adapter(), batch_of(11, [7, 1, 20]), batch_of(5, [9])
+        before, uneven, lone = two.get_adapter(), batch_of(11, [7, 1, 20]), batch_of(5, [9])
         assert train(two, [uneven, lone], [lone]) == pytest.approx(train(one, [uneven, lone], [lone]), rel=1e-4)
         assert_same_training(two, one, before)
         assert_same_samples(two.sample(PROMPTS[:1], SAMPLING), one.sample(PROMPTS[:1], SAMPLING))
