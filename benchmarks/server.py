@@ -1,6 +1,7 @@
 """`adapt` through a server on loopback, beside the same run in this process; then many clients at once."""
 
 import argparse
+import gc
 import os
 import secrets
 import subprocess
@@ -32,8 +33,8 @@ class Trial:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--questions", type=int, default=8, help="in each run of the comparison")
-    parser.add_argument("--pairs", type=int, default=4)
+    parser.add_argument("--questions", type=int, default=2, help="in each run of the comparison")
+    parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--clients", type=int, default=16)
     options = parser.parse_args()
 
@@ -80,12 +81,14 @@ def compare(name: str, url: str, server: psutil.Process, questions: list[Questio
 
 
 def crowd(name: str, url: str, server: psutil.Process, questions: list[Question]) -> None:
-    """Each client adapts to one question. The papers' recipe trains on ties too, so nearly all make an update."""
+    """Each client adapts to one question. The papers' recipe trains on ties too, and so makes more updates."""
 
     def client(question: Question) -> Trial:
-        return adapt(cgttrl.load(name, runtime=url), [question], server, recipe="cg-ttrl", votes=4, max_tokens=96)
+        settings = {"recipe": "cg-ttrl", "examples": 1, "votes": 2, "max_tokens": 64}
+        return adapt(cgttrl.load(name, runtime=url), [question], server, **settings)
 
     def memory_at_rest() -> int:
+        gc.collect()
         time.sleep(3)  # the server frees what clients left within a second or two
         return server.memory_info().rss
 

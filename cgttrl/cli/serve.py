@@ -65,13 +65,8 @@ def serve(
         cleanup.callback(started.close)
         return started
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    named = access.named_token()
-    key = Key(named or access.ensure_stored_token(), is_stored=not named)
-    with ExitStack() as cleanup:
-        listener = cleanup.enter_context(serving.listen(host, port))
-        served, url = open_served(run or model or DEFAULT_MODEL, pool, start), serving.url_of(listener)
-        token_source = "CGTTRL_TOKEN" if named else str(access.token_file())
+    def announce() -> None:
+        url, token_source = serving.url_of(listener), "CGTTRL_TOKEN" if named else str(access.token_file())
         if as_json:
             show_json({"url": url, "model": served.name, "runtime": served.runtime.description, "token": token_source})
             sys.stdout.flush()
@@ -79,5 +74,12 @@ def serve(
             show(f"Serving {served.name} at {url} ({served.runtime.description}). The token is in {token_source}.")
         if not access.is_loopback(listener.getsockname()[0]):
             note("Other machines can reach this address, and HTTP is not encrypted. Use a TLS proxy or an SSH tunnel.")
-        limits = Limits(clients=max_clients, adapter_bytes=max_adapter_mb * 10**6, idle_seconds=idle_seconds)
-        serving.serve(served, listener, key, limits)
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    named = access.named_token()
+    key = Key(named or access.ensure_stored_token(), is_stored=not named)
+    limits = Limits(clients=max_clients, adapter_bytes=max_adapter_mb * 10**6, idle_seconds=idle_seconds)
+    with ExitStack() as cleanup:
+        listener = cleanup.enter_context(serving.listen(host, port))
+        served = open_served(run or model or DEFAULT_MODEL, pool, start)
+        serving.serve(served, listener, key, limits, announce)

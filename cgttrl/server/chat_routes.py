@@ -4,14 +4,14 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from cgttrl.runtime import Order, Prompt, Runtime, Sampling
+from cgttrl.runtime import Order, Prompt, Sampling
 from cgttrl.server.chat_body import MOST_CHOICES, ChatBody
 from cgttrl.server.chatting import Choice, chat_prompt
 from cgttrl.server.jobs import Client, Job, ticks
@@ -26,12 +26,8 @@ from cgttrl.server.wire import Refusal, to_json
 def chat_routes(served: Served, scheduler: Scheduler, metrics: Metrics) -> APIRouter:
     router, chats = APIRouter(prefix="/v1", tags=["OpenAI-compatible"]), Client(most_jobs=2 * MOST_CHOICES)
     card = {"id": served.name, "object": "model", "created": int(time.time()), "owned_by": "cgttrl"}
-
-    @cache
-    def tenant() -> Runtime:
-        runtime = scheduler.host.tenant()
-        runtime.set_adapter(served.adapter)
-        return runtime
+    tenant = scheduler.host.tenant()
+    tenant.set_adapter(served.adapter)
 
     def order(choice: Choice, prompt: Prompt, sampling: Sampling, job: Job) -> Order:
         def on_tokens(tokens: Sequence[int], _: int) -> None:
@@ -40,7 +36,7 @@ def chat_routes(served: Served, scheduler: Scheduler, metrics: Metrics) -> APIRo
             for token in tokens:
                 choice.add(token)
 
-        return Order(tenant(), [prompt], sampling, on_tokens)
+        return Order(tenant, [prompt], sampling, on_tokens)
 
     @router.get("/models")
     async def models() -> Response:

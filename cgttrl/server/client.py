@@ -70,8 +70,9 @@ class Remote:
     def set_adapter(self, adapter: Adapter | None) -> None:
         """Nothing is sent until the server is needed."""
         if adapter:
-            adapter.check_matches(self.layer_shapes)
-            check_adapter_size(adapter, self._most_adapter_bytes)
+            if not adapter.all_weights:  # only the server knows those
+                adapter.check_matches(self.layer_shapes)
+            check_adapter_size(sum(tensor.size for tensor in adapter.tensors.values()), self._most_adapter_bytes)
             adapter = replace(adapter, tensors={n: t.astype(np.float32) for n, t in sorted(adapter.tensors.items())})
         self._snapshot = State(adapter)
         self._updates: list[list[tuple[str, bytes]]] = []  # since the snapshot, each as its routes and bodies
@@ -126,7 +127,8 @@ class Remote:
         self._snapshot, self._in_step = State(self._state().adapter, deepcopy(dict(state))), False
 
     def _state(self) -> State:
-        if self._updates:
+        adapter = self._snapshot.adapter
+        if self._updates or (adapter and not adapter.tensors):  # the server fills in an untrained one of rank 0
             self._snapshot, self._updates = State.unpack(self._call("state", None).arrays), []
         return self._snapshot
 

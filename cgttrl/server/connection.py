@@ -1,6 +1,7 @@
 """A client's HTTP: greeting the server, reading its streamed replies, and trying again."""
 
 import json
+import logging
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -46,7 +47,7 @@ class Connection:
 
     def persist(self, attempt: Callable[[], T], heartbeat: Heartbeat = ignore) -> T:
         """Repeat the attempt until it succeeds, or until the server has been away or busy for too long."""
-        pause, waited = 0.02, 0.0
+        start, pause, waited = time.monotonic(), 0.02, 0.0
         while True:
             try:
                 return attempt()
@@ -55,10 +56,12 @@ class Connection:
             except TryAgain as error:
                 fault = str(error)
             if self._last_heard is None:
-                if waited > _FIRST_PATIENCE:
+                if time.monotonic() - start > _FIRST_PATIENCE:
                     raise InputError(f"No server answers at {self.url} ({fault}). Start one with `cgttrl serve`.")
             elif max(waited, time.monotonic() - self._last_heard) > PATIENCE:
                 raise ConnectionError(f"Gave up on the server at {self.url} ({fault}). Repeat the command to resume.")
+            elif waited < _FIRST_PATIENCE <= waited + pause:
+                logging.getLogger(__name__).warning("Waiting for the server at %s: %r", self.url, fault)
             heartbeat()
             time.sleep(pause)
             pause, waited = min(2 * pause, 1.0), waited + pause

@@ -37,6 +37,7 @@ class ModelShape:
     vocabulary: int
     context: int
     layers: LayerShapes
+    parameters: int  # which an adapter of rank 0 grows to, though it may arrive empty
 
     def check_tokens(self, name: str, texts: Sequence[Tokens], besides: int = 0) -> None:
         """`besides` is how many tokens share the context with each text."""
@@ -54,9 +55,10 @@ class ModelShape:
             return
         if not (type(adapter.rank) is int and adapter.rank >= 0 and isinstance(adapter.alpha, int | float)):
             raise InputError("The adapter's rank must be a whole number, and its alpha a number.")
-        adapter.check_matches(self.layers)
-        check_adapter_size(adapter, most_adapter_bytes)
-        size = sum(tensor.size for tensor in adapter.tensors.values())
+        if not adapter.all_weights:  # whose shapes the runtime checks, if it takes them at all
+            adapter.check_matches(self.layers)
+        size = sum(tensor.size for tensor in adapter.tensors.values()) or self.parameters
+        check_adapter_size(size, most_adapter_bytes)
         shapes = {name: array.shape for name, array in state.optimizer.items()}
         if shapes and shapes != {"mean": (size,), "square": (size,), "updates": ()}:
             raise InputError(f"The optimiser's state must be `updates`, and a `mean` and a `square` of {size:,} each.")

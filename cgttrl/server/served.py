@@ -1,5 +1,6 @@
 """What a server serves: a base model for its clients to adapt, and the way that it answers chats."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,9 +8,10 @@ from pathlib import Path
 
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Chat
+from cgttrl.engine.weights import Weights
 from cgttrl.export_folder import Export
 from cgttrl.model import load
-from cgttrl.model_files import ModelFiles, locate_model, read_json
+from cgttrl.model_files import ModelFiles, locate_model, read_json, weight_files
 from cgttrl.prompts import Prompter
 from cgttrl.run_folder import RunFolder
 from cgttrl.runtime import Runtime
@@ -29,8 +31,13 @@ class Served:
     @cached_property
     def shape(self) -> ModelShape:
         config = read_json(self.folder / "config.json")
-        vocabulary = (config.get("text_config") or config)["vocab_size"]
-        return ModelShape(vocabulary=vocabulary, context=self.chat.context_length, layers=self.runtime.layer_shapes)
+        has_weights = all(file.exists() for file in weight_files(self.folder))
+        return ModelShape(
+            vocabulary=(config.get("text_config") or config)["vocab_size"],
+            context=self.chat.context_length,
+            layers=self.runtime.layer_shapes,
+            parameters=sum(map(math.prod, Weights(self.folder).shapes.values())) if has_weights else 0,
+        )
 
 
 def open_served(source: str | Path, pool: str | None, start: Callable[[ModelFiles], Runtime]) -> Served:

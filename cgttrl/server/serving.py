@@ -1,6 +1,7 @@
 """Running the server: HTTP on a thread of its own, and the model on the caller's, where it was loaded."""
 
 import socket
+from collections.abc import Callable
 from threading import Thread
 from typing import NoReturn
 
@@ -31,7 +32,7 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def serve(served: Served, listener: socket.socket, key: Key, limits: Limits) -> NoReturn:
+def serve(served: Served, listener: socket.socket, key: Key, limits: Limits, on_ready: Callable[[], None]) -> NoReturn:
     """Until a signal ends it. Nothing needs saving, as clients hold their own state."""
     scheduler = Scheduler(served.runtime if isinstance(served.runtime, Host) else Turns(served.runtime))
     config = uvicorn.Config(
@@ -42,4 +43,5 @@ def serve(served: Served, listener: socket.socket, key: Key, limits: Limits) -> 
         ws="none",
     )
     Thread(target=uvicorn.Server(config).run, args=([listener],), daemon=True).start()
+    on_ready()
     scheduler.run()

@@ -46,13 +46,13 @@ class _Tenant:
         self.set_adapter(None)
 
     def set_adapter(self, adapter: Adapter | None) -> None:
-        if adapter:
-            adapter.check_matches(self.layer_shapes)
         if self._turns.holder() is self:
             self._turns.holder = lambda: None
         self._saved: State | None = State(adapter)  # None: only the runtime has the newest
         self._pending: list[tuple[Batch, Objective]] = []
         self._gradient_is_lost = False
+        if adapter:
+            self._runtime()  # which may refuse it
 
     def sample(
         self, prompts: Sequence[Prompt], sampling: Sampling, on_tokens: OnTokens = ignore

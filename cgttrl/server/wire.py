@@ -78,9 +78,9 @@ class State:
             raise InputError("The state is not a safetensors file with a rank and an alpha.") from error
 
 
-def check_adapter_size(adapter: Adapter, most_bytes: int) -> None:
-    if (size := sum(tensor.nbytes for tensor in adapter.tensors.values())) > most_bytes:
+def check_adapter_size(values: int, most_bytes: int) -> None:
+    if (size := 4 * values) > most_bytes:
         raise InputError(
             f"The adapter takes {size / 1e6:,.1f} MB, and the server allows {most_bytes / 1e6:,.1f}. Use a LoRA "
-            "adapter of a lower rank, or start the server with a larger --max-adapter-mb."
+            "adapter of a small rank, such as 8, or start the server with a larger --max-adapter-mb."
         )

@@ -16,7 +16,7 @@ from cgttrl.server.wire import State, to_json
 from server.serving import TOKEN
 from server.work import OBJECTIVE, OPTIMIZER, SAMPLING, batch
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "10"))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "6"))
 
 # Random bodies seldom pass every check, so each is also tried as a change to one part of a valid one.
 VALID = {

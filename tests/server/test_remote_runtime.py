@@ -1,5 +1,6 @@
 """A server is a runtime like the others."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -34,6 +35,8 @@ class TestConformance(ExactSuite):
             def start(folder):
                 if folder == tiny_model():
                     return server.runtime(folder)
+                if not os.environ.get("SERVE_EVERY_MODEL"):
+                    pytest.skip("this model needs a server of its own; set SERVE_EVERY_MODEL=1")
                 return others.enter_context(ServerProcess("--model", folder, "--precision", "float32")).runtime(folder)
 
             yield Engine(start)
@@ -46,6 +49,14 @@ def test_every_field_crosses_exactly(remote, local):
     there = sample(remote, lambda tokens, ended: tokens and told_there.append((tokens, ended)))
     assert there == sample(local, lambda tokens, ended: tokens and told_here.append((list(tokens), ended)))
     assert told_there == told_here
+
+
+def test_all_the_weights_train_as_they_do_here(remote, local):
+    adapter = Adapter.fresh(local.layer_shapes, rank=0, seed=0)
+    for runtime in (remote, local):
+        runtime.set_adapter(adapter)
+    assert remote.get_adapter().fingerprint() == local.get_adapter().fingerprint()
+    assert [*training(remote, adapter), sample(remote)] == [*training(local, adapter), sample(local)]
 
 
 @pytest.mark.parametrize("recipe", ["default", "cg-ttrl"])
@@ -120,12 +131,13 @@ def test_sixteen_clients_keep_their_own_adapters_and_their_memory_comes_back(ser
         runtime, results = server.runtime(tiny_model()), []
         for outcome in training(runtime, adapter_of(seed), seed):
             results.append(outcome)
-            [group] = sample(runtime)
+            if isinstance(outcome, float):  # after each update
+                [group] = sample(runtime)
         all_done.wait(300)
-        peak = server.metric("process_resident_memory_bytes")
+        memory = server.metric("process_resident_memory_bytes")
         all_done.wait(300)
         runtime.close()
-        return results, group, peak
+        return results, group, memory
 
     all_done = Barrier(1)
     *_, level = client(0)

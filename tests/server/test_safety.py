@@ -161,6 +161,9 @@ def test_a_served_run_with_the_stored_token_and_tight_limits(tiny_model, local, 
         first, second = (server.runtime(tiny_model()) for _ in range(2))
         with pytest.raises(InputError, match=r"1\.4 MB, and the server allows 1\.0.*--max-adapter-mb"):
             first.set_adapter(Adapter.fresh(local.layer_shapes, rank=64, seed=0))
+        first.set_adapter(Adapter.fresh(local.layer_shapes, rank=0, seed=0))  # empty, but soon as large as the model
+        with pytest.raises(InputError, match=r"2\.3 MB, and the server allows 1\.0"):
+            sample(first)
 
         adapter = active_adapter(local.layer_shapes)
         base, wanted, steps = sample(local), list(training(local, adapter)), training(first, adapter)
