@@ -66,8 +66,8 @@ class RolloutBody(Body):
 
     def to_rollout(self) -> Rollout:
         fields = dict(self)
-        arrays = {name: np.array(fields[name]) for name in ("base_logprobs", "importance", "shaping") if fields[name]}
-        return Rollout(**fields | arrays)
+        fields |= {name: np.array(fields[name]) for name in ("base_logprobs", "importance", "shaping") if fields[name]}
+        return Rollout(**fields)
 
 
 class BatchBody(Body):

@@ -1,10 +1,12 @@
 """Several clients on one model: in turns where the runtime is no host, and with nobody starved."""
 
+from dataclasses import replace
 from threading import Thread
 
+import numpy as np
 import pytest
 
-from cgttrl.conformance.tiny import active_adapter
+from cgttrl.conformance.tiny import active_adapter, random_tokens
 from cgttrl.runtime import Host, Order, Prompt, ignore
 from cgttrl.server.jobs import Client, Job
 from cgttrl.server.scheduler import Scheduler
@@ -75,6 +77,21 @@ def test_a_failure_ends_its_own_job_and_is_logged_without_its_message(scheduler,
     failed, [group] = (job.outcome.result(120) for job in jobs)
     assert failed.status == 500 and len(group) == 2
     assert "ValueError" in caplog.text and secret not in caplog.text
+
+
+def test_an_adapter_that_overflows_spoils_nobody_elses_samples(local):
+    sound, wild = local.tenant(), local.tenant()
+    sound.set_adapter(adapter := active_adapter(local.layer_shapes))
+    wild.set_adapter(replace(adapter, tensors={name: tensor * 1e30 for name, tensor in adapter.tensors.items()}))
+    short, long = [Prompt(random_tokens(5))], [Prompt(random_tokens(40))]
+    # The last order comes once the wild one has ended, and so inherits its place in the cache.
+    arrivals = [[Order(wild, long, replace(SAMPLING, max_tokens=3)), Order(sound, short, SAMPLING)], [], [], [], []]
+    arrivals.append([Order(sound, short, SAMPLING)])
+    groups = {sound: [], wild: []}
+    local.sample_together(lambda: arrivals.pop(0) if arrivals else [], lambda o, got: groups[o.tenant].extend(got))
+    [alone] = sound.sample(short, SAMPLING)
+    assert np.isnan(groups[wild][0][0].logprobs).any()
+    assert [[c.tokens for c in group] for group in groups[sound]] == [[c.tokens for c in alone]] * 2
 
 
 def test_a_clients_queue_is_bounded_and_abandoning_makes_room(local):
