@@ -22,6 +22,7 @@ import cgttrl
 from cgttrl.chat import StockVocabulary
 from cgttrl.device.assistant import Assistant
 from cgttrl.device.bundle import Bundle
+from cgttrl.device.runtime import pieces
 from cgttrl.device.tokenizer import BytePairs
 from cgttrl.objective import Batch, Objective, Rollout
 from cgttrl.runtime import Optimizer, Prompt, Sampling
@@ -37,8 +38,9 @@ class FirstUpdate:
         self.prompts, self.samples, self.gradient = [], [], None
         sample, step = runtime.sample, runtime.step
 
-        def noting_sample(prompts: list[Prompt], *others: Any) -> Any:
-            groups = sample(prompts, *others)
+        def noting_sample(prompts: list[Prompt], sampling: Sampling, *others: Any) -> Any:
+            # As the phone batches them: rounding depends on the batch, and one changed token changes all that follow.
+            groups = [group for piece in pieces(prompts, sampling) for group in sample(piece, sampling, *others)]
             if self.gradient is None:
                 self.prompts = [list(prompt.tokens) for prompt in prompts]
                 self.samples = [list(completion.tokens) for group in groups for completion in group]

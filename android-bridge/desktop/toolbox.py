@@ -22,8 +22,8 @@ class Missing(Exception):
 
 def run(*command: str | Path, cwd: Path | None = None, **environment: str) -> str:
     """Quietly, unless it fails."""
-    options = {"cwd": cwd, "env": os.environ | environment, "capture_output": True, "text": True, "check": True}
-    return subprocess.run(command, **options).stdout
+    environment = os.environ | environment
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, check=True).stdout
 
 
 def cached(name: str, depends_on: Sequence[str | Path], fill: Callable[[Path], object]) -> Path:

@@ -15,6 +15,11 @@ from cgttrl_onnx.runtime import OnnxRuntime
 _SAMPLES_AT_ONCE = 16
 
 
+def pieces(prompts: Sequence[Prompt], sampling: Sampling) -> list[Sequence[Prompt]]:
+    size = max(1, _SAMPLES_AT_ONCE // sampling.group_size)
+    return [prompts[start : start + size] for start in range(0, len(prompts), size)]
+
+
 class SampleLog:
     """The samples drawn since the last step. A resumed run asks for the very same ones, so it can read them back."""
 
@@ -66,7 +71,7 @@ class DeviceRuntime(OnnxRuntime):
             on_tokens(newest, len(groups) * sampling.group_size + ended)
 
         how = [self.adapter.fingerprint(), sampling.group_size, sampling.max_tokens, sampling.temperature]
-        while piece := prompts[len(groups) :][: max(1, _SAMPLES_AT_ONCE // sampling.group_size)]:
+        for piece in pieces(prompts, sampling):
             key = digest([how, [(prompt.tokens, prompt.seed) for prompt in piece]])
             groups += self._log.recall(key, partial(super().sample, piece, sampling, on_more_tokens))
         return groups

@@ -14,6 +14,7 @@ from android.bundles import exported, tiny_bundle
 from cgttrl.adapter import Adapter
 from cgttrl.device.assistant import Assistant, Closed
 from cgttrl.device.bundle import Bundle, BundleError
+from cgttrl.device.runtime import pieces
 from cgttrl.errors import InputError
 from cgttrl.storage import digest
 from core.runs import POOL, QUESTIONS
@@ -68,6 +69,8 @@ def test_the_shortest_slices_in_new_instances_learn_just_what_a_laptop_does(tmp_
     start = shutil.copytree(tiny_bundle().parent / "run", tmp_path / "start")
     (start / "answers.jsonl").write_text("")  # a bundle holds none of its run's questions
     laptop = cgttrl.load(tiny_bundle().parent / "model", pool=POOL, runtime="onnx")
+    sample = laptop.runtime.sample  # batched as on the phone, since rounding depends on that
+    laptop.runtime.sample = lambda some, how, *_: [group for piece in pieces(some, how) for group in sample(piece, how)]
     run = laptop.adapt(QUESTIONS[:4], start_from=start, **asdict(Bundle.open(tiny_bundle()).training))
     assert any(step.updates for step in run.steps) and len(statuses) > 2 * len(run.steps)
     assert learnt(tmp_path / "app") == Adapter.load(run.folder / "adapter").fingerprint()
