@@ -8,8 +8,11 @@ demo: $(VENV)/.installed
 	$(BIN)/cgttrl adapt demo --epochs 2 --out runs/demo
 	$(BIN)/cgttrl bench demo --run runs/demo --out runs/demo-bench
 
+# The kernels' tests get every core. The rest run side by side, where thread pools would only fight.
 test: $(VENV)/.developing
-	$(BIN)/pytest
+	$(BIN)/pytest tests/runtime/test_torch.py
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/pytest --ignore tests/runtime/test_torch.py \
+		--numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .
@@ -28,5 +31,5 @@ $(VENV)/.installed: pyproject.toml
 
 # This compiles llama.cpp, without its image models.
 $(VENV)/.developing: $(VENV)/.installed
-	CMAKE_ARGS="-DLLAVA_BUILD=OFF $$CMAKE_ARGS" $(BIN)/pip install --quiet --editable ".[dev,llamacpp,mlx,onnx]"
+	CMAKE_ARGS="-DLLAVA_BUILD=OFF $$CMAKE_ARGS" $(BIN)/pip install --quiet --editable ".[dev,gym,llamacpp,mlx,onnx,ray]"
 	touch $@

@@ -12,7 +12,7 @@ from cgttrl.adapter import Adapter
 from cgttrl.chat import Message
 from cgttrl.curriculum.settings import stored_settings
 from cgttrl.errors import InputError
-from cgttrl.model_files import BUNDLE_FORMAT, DESCRIBING_FILES, EXPORT_MANIFEST, ModelFiles, read_json
+from cgttrl.model_files import BUNDLE_FORMAT, DESCRIBING_FILES, EXPORT_MANIFEST, ONNX_FORMATS, ModelFiles, read_json
 from cgttrl.prompts import Prompter, conversation, instruction
 from cgttrl.retrieval import Pool, load_pool
 from cgttrl.settings import Settings
@@ -47,7 +47,7 @@ class Export:
 
     def adapter(self) -> Adapter | None:
         """What `cgttrl.load` must add to the weights in the folder."""
-        if (kind := self.manifest["format"]) not in ("merged", "onnx", BUNDLE_FORMAT):
+        if (kind := self.manifest["format"]) not in ("merged", *ONNX_FORMATS):
             raise InputError(f"{self.folder} is a {kind} export, which is for other programs. Name its run instead.")
         if kind == BUNDLE_FORMAT:
             self.check_sums()

@@ -26,6 +26,9 @@ Location = str | os.PathLike[str]
 _CHECKED_QUESTIONS = 4
 _CHECKED_TOKENS = 64  # of each response
 
+# A runtime that has run the model has what these formats need, though there may be no safetensors.
+_SELF_SUFFICIENT = {("mlx", "mlx"), ("onnx", "onnx"), ("onnx", "android")}
+
 
 @dataclass(frozen=True)
 class Exported:
@@ -51,7 +54,7 @@ def export(run: Location, format: str, out: Location, *, download_bars: bool = F
         draft = Export(scratch)
         texts, reference = _reference(model, source)
         del model  # the exporter needs the memory
-        if format != runtime:  # which has what it needs, and may have no safetensors
+        if (runtime, format) not in _SELF_SUFFICIENT:
             files.fetch_weights(progress_bars=download_bars)
         draft.write_context(files, prompter)
         exporter.write(files.folder, files.name, Adapter.load(source.adapter), draft.folder)

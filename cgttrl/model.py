@@ -29,13 +29,14 @@ from cgttrl.results import Answer, Progress, Run
 from cgttrl.retrieval import Pool, load_pool, open_pool
 from cgttrl.run_folder import Identity, RunFolder, identify
 from cgttrl.runtime import Hardware, Prompt, Runtime, ignore
-from cgttrl.runtimes import choose_runtime, find_provider
+from cgttrl.runtimes import choose_runtime, find_provider, have_weights
 from cgttrl.settings import DEFAULT_MODEL, DEFAULT_POOL, Settings, check_whole_number
 
 if TYPE_CHECKING:  # these bring libraries that a phone lacks
     from cgttrl.curriculum.preparing import Corpora
     from cgttrl.curriculum.syllabus import Pick
     from cgttrl.curriculum.verifiers import Verify
+    from cgttrl.discover import Discovery
 
 Kind = TypeVar("Kind", bound=Settings)
 
@@ -74,8 +75,7 @@ def load(
 
     def start_runtime() -> Runtime:
         provider = find_provider(name)
-        if not (hasattr(provider, "has_weights") and provider.has_weights(files.folder)):
-            files.fetch_weights(lambda size: provider.check_fits(size, hardware), progress_bars=download_bars)
+        have_weights(provider, files, hardware, progress_bars=download_bars)
         started = provider.load(files.folder, hardware)
         started.set_adapter(adapter)
         return started
@@ -217,7 +217,7 @@ class Model:
         with self._turn:
             syllabus = draw_up(asked, tasks, chosen, self.prompter, self._as_embedder, controls.tell)
             judge = None
-            if chosen.judge and not verify and any(task.kind == "verifier" for task in tasks.without_tests()):
+            if chosen.judge and not verify and "verifier" in tasks.kinds:
                 model = load(chosen.judge, pool=self.prompter.pool, runtime=judge_runtime)
                 judge = Judge(model.prompter.chat, lambda: model.runtime)
             course = Course(
@@ -251,7 +251,8 @@ class Model:
             parts = map(syllabus.for_one, range(len(asked))) if chosen.each_target else [syllabus]
             return [pick for part in parts for pick in part.described(part.picks)]
 
-    def discover(self, environment: Any, **options: Any) -> Any:
+    def discover(self, environment: Any, **options: Any) -> "Discovery":
+        """Search for the best solution to one problem. `cgttrl.discover.discover` has the options."""
         from cgttrl.discover import discover
 
         with self._turn:

@@ -22,6 +22,7 @@ _GGUF_METADATA_BYTES = 2**24  # more than the largest vocabularies take
 
 EXPORT_MANIFEST = "cgttrl.json"
 BUNDLE_FORMAT = "android"  # the export that a phone runs
+ONNX_FORMATS = ("onnx", BUNDLE_FORMAT)  # of the exports that hold graphs in place of safetensors
 GGUF_SOURCE = "gguf-source"  # in a folder that was unpacked from a GGUF file, that file's path
 
 

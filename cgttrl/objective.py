@@ -75,7 +75,7 @@ def with_kl_shaping(batches: Sequence[Batch], weight: float) -> list[Batch]:
     """Favour the tokens that have drifted less from the base model than the mean token of the update has."""
 
     def drift(rollout: Rollout) -> np.ndarray:
-        return np.asarray(rollout.sampled_logprobs, np.float64) - rollout.base_logprobs
+        return np.asarray(rollout.sampled_logprobs, np.float64) - np.asarray(rollout.base_logprobs)
 
     rollouts = [rollout for batch in batches for rollout in batch.rollouts]
     mean = np.concatenate([drift(r) if r.mask is None else drift(r)[np.asarray(r.mask)] for r in rollouts]).mean()

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from cgttrl.errors import InputError
-from cgttrl.model_files import EXPORT_MANIFEST, ModelFiles, gguf_source, read_json
+from cgttrl.model_files import EXPORT_MANIFEST, ONNX_FORMATS, ModelFiles, gguf_source, read_json
 from cgttrl.runtime import Hardware, Provider
 
 # What each built-in runtime imports, which tells whether it is installed without the seconds that importing takes.
@@ -47,7 +47,7 @@ def reference_runtime(model: ModelFiles) -> tuple[str, str]:
 
 
 def _only_reader_of(model: ModelFiles) -> str | None:
-    if read_json(model.folder / EXPORT_MANIFEST).get("format") == "onnx":
+    if read_json(model.folder / EXPORT_MANIFEST).get("format") in ONNX_FORMATS:
         return "onnx"
     return "mlx" if "quantization" in read_json(model.folder / "config.json") else None
 

@@ -19,6 +19,7 @@ def doctor(as_json: options.Json = False) -> None:
         "system": platform.platform(),
         "runs and pools": str(data_folder()),
         "cache": str(cache_folder()),
+        "sandbox": _examine_sandbox(),
     }
     runtimes = {name: _examine(name) for name in registered_runtimes()}
     if as_json:
@@ -38,6 +39,17 @@ def _examine(runtime: str) -> dict[str, Any]:
         return {"status": "ready"} | find_provider(runtime).describe()
     except InputError as error:
         return {"status": str(error)}
+
+
+def _examine_sandbox() -> str:
+    from cgttrl import sandbox
+    from cgttrl.errors import InputError
+
+    try:
+        sandbox.check_available()
+    except InputError as error:
+        return str(error)
+    return "ready"
 
 
 def _show_facts(facts: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
+from cgttrl import sandbox
 from cgttrl.adaptation import Adaptation, Controls
 from cgttrl.adapter import Adapter
 from cgttrl.budget import total
@@ -37,6 +38,8 @@ class Course:
             self.identify(syllabus.targets, syllabus.settings),
         )
         probe = syllabus.probe(self.verifier) if syllabus.settings.guard else None
+        if not self.verifier.own and any(syllabus.corpus[index].kind == "code" for index in syllabus.picks):
+            sandbox.check_available()
         adaptation = Adaptation(
             runtime=self.runtime,
             method=TtcRl(syllabus, prompter, self.verifier),

@@ -47,13 +47,13 @@ def draw_up(
     def fits(task: Task) -> bool:
         return len(task.problem.encode()) < room or prompter_for(task, prompter).fits(as_question(task))
 
-    fitting, is_code = np.array([(fits(task), task.kind == "code") for task in corpus.without_tests()]).T
+    fitting = np.array([fits(task) for task in corpus.without_tests()])
     selector = Selector(
         corpus,
         targets,
         embedding=settings.embedding,
         embed_with_model=model,
-        target_kind="code" if settings.code or is_code.all() else "math",
+        target_kind="code" if settings.code or corpus.kinds == {"code"} else "math",
         on_progress=_as_choosing(on_progress),
     )
     return Syllabus(corpus, selector, targets, settings, fitting & ~selector.contaminated).settled()

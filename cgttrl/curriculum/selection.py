@@ -3,21 +3,20 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import cycle, islice
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 
 from cgttrl.curriculum.corpus import Corpus, OnProgress, Part
 from cgttrl.curriculum.corpus.contamination import contaminated
 from cgttrl.curriculum.embedding import DEFAULT_EMBEDDING, OwnModel
+from cgttrl.curriculum.settings import How
 from cgttrl.curriculum.sift import Vectors, dense, sift
 from cgttrl.curriculum.task import Kind, Task
 from cgttrl.data import Question
 from cgttrl.errors import InputError
 from cgttrl.retrieval.index import best_first
 from cgttrl.runtime import ignore
-
-How = Literal["sift", "nearest", "uniform"]
 
 
 class Selector:

@@ -9,7 +9,6 @@ from cgttrl.errors import InputError
 from cgttrl.settings import Settings, check_number, check_whole_number
 
 How = Literal["sift", "nearest", "uniform"]
-SELECTIONS = get_args(How)
 
 _PAPER = {
     "picks": 1000,
@@ -51,8 +50,8 @@ class CurriculumSettings(Settings):
         check_whole_number("picks", self.picks, 1, 100_000)
         check_number("regulariser", self.regulariser, 1e-4, 1e4)
         check_number("clip_high", self.clip_high, 0.0, 10.0)
-        if self.selection not in SELECTIONS:
-            raise InputError(f"There is no selection named {self.selection!r}. Choose from: {', '.join(SELECTIONS)}.")
+        if self.selection not in (names := get_args(How)):
+            raise InputError(f"There is no selection named {self.selection!r}. Choose from: {', '.join(names)}.")
         if self.distil or self.control:
             raise InputError("distil and control are settings of adapt, and not of a curriculum.")
         if self.ttrl_after is not None:

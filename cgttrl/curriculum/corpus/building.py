@@ -10,14 +10,14 @@ import pyarrow.parquet
 
 from cgttrl.curriculum.corpus.cleaning import Benchmark, Dropped, Filters, find_dropped
 from cgttrl.curriculum.corpus.opening import Corpus, CorpusSource, OnProgress, open_corpus
-from cgttrl.curriculum.corpus.parts import SCHEMA, batches, replacing
+from cgttrl.curriculum.corpus.parts import SCHEMA, batches
 from cgttrl.curriculum.task import Task
 from cgttrl.data import Columns, Source
 from cgttrl.data.records import USUAL_COLUMNS
 from cgttrl.data.sources import added_pool_path
 from cgttrl.errors import InputError
 from cgttrl.runtime import ignore
-from cgttrl.storage import json_lines
+from cgttrl.storage import json_lines, replacing
 
 
 @dataclass(frozen=True)

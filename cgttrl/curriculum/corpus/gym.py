@@ -95,4 +95,4 @@ def _version() -> str:
     try:
         return version(NAME)
     except PackageNotFoundError:
-        raise InputError(f'{NAME} is not installed. Run: pip install "cgttrl[gym]"') from None
+        raise InputError(f'{NAME} is not installed. In a clone of cgttrl, run: pip install ".[gym]"') from None

@@ -1,19 +1,17 @@
 """One source's tasks: a list in memory, or an Arrow file in the cache that is mapped and never read whole."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
 
 import pyarrow as pa
 from filelock import FileLock
 
 from cgttrl.curriculum.task import Kind, Task
-from cgttrl.storage import cache_folder, json_lines
+from cgttrl.storage import cache_folder, json_lines, replacing
 
 FORMAT_VERSION = 1  # raise it when the file changes, or the same source would be read as other tasks
 SCHEMA = pa.schema([(field.name, pa.large_string()) for field in fields(Task)])
@@ -84,17 +82,3 @@ def _marked_batches(tasks: Iterable[Task]) -> Iterator[tuple[pa.RecordBatch, str
     for rows in batches(tasks):
         digest.update(json_lines(rows))
         yield pa.RecordBatch.from_pylist(rows, SCHEMA), digest.hexdigest()
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """As `storage.write_atomically`, for more than fits in memory."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
