@@ -57,9 +57,8 @@ def load(
     run, export = RunFolder(Path(model).expanduser()), Export(model)
     settings = adapter = None
     if run.exists():
-        manifest = run.manifest()
-        files = locate_model(manifest["model"]["name"], manifest["model"]["revision"])
-        settings, adapter = run.settings(), Adapter.load(run.adapter)
+        settings, adapter, trained = run.settings(), Adapter.load(run.adapter), run.manifest()["model"]
+        files = locate_model(trained["name"], trained["revision"])
         if settings.distil and pool is None:  # it was trained to need no examples; a pool named now is meant for use
             settings = replace(settings, examples=0)
         pool = load_pool(run.pool) if pool is None else pool
