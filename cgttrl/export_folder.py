@@ -70,8 +70,9 @@ class Export:
 
     def messages(self, question: str) -> list[Message]:
         """The chat that asks this question as the model was trained to be asked."""
-        examples = [match.example for match in self.pool.search(question, self.settings.examples)]
-        return conversation(question, examples, instruction(self.settings))
+        settings = self.settings
+        examples = [match.example for match in self.pool.search(question, settings.examples)]
+        return conversation(question, examples, instruction(settings))
 
     def write_context(self, model: ModelFiles, prompter: Prompter) -> None:
         for pattern in DESCRIBING_FILES:

@@ -1,3 +1,4 @@
+import signal
 import sys
 from pathlib import Path
 
@@ -6,6 +7,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A background job inherits "ignore", and would pass it on to the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from cgttrl.answers.echoes import is_echo
 from cgttrl.answers.numerals import parse_number
 from cgttrl.answers.questions import Question, read_question
 from cgttrl.answers.sentences import is_bare, is_narration, is_phrase, is_word_list, read_sentence, read_statement
@@ -43,7 +44,8 @@ def extract_answer(response: str, *, question: str = "", thinking: bool = False)
         return None
     text, asked = _tidy(text), read_question(question)
     stated = _stated_answer(text, asked)
-    return (_unstated_answer(text, asked) if stated is None else stated) or None
+    answer = _unstated_answer(text, asked) if stated is None else stated
+    return answer if answer and not is_echo(answer, text, question) else None
 
 
 def read_gold(gold: str, *, question: str = "") -> str | None:

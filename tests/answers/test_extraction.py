@@ -212,3 +212,23 @@ def test_a_model_stuck_in_a_loop_does_not_hang_the_reader(fragment):
     started = time.monotonic()
     extract_answer("The answer is " + fragment * 30_000, question=fragment * 30_000)
     assert time.monotonic() - started < 20
+
+
+@pytest.mark.parametrize(
+    ("question", "response", "expected"),
+    [
+        ("Work it out: 346 - 754 + 435 =", "The answer to the problem is 346 - 754 + 435.", None),
+        ("What is 85798 * 71411?", r"\boxed{71411 \times 85798}", None),
+        ("What is (2 + -3) * 4?", r"\boxed{(2 + -3) * 4 + 0}", None),
+        (r"Simplify $\dfrac{748}{1292}$.", r"Step 1. The answer is $\frac{748}{1292}$.", None),
+        ("What is 156/12?", "The answer is 156/12.", None),
+        ("What is 156/12?", "156/12 = 13", "13"),
+        (r"Simplify $\dfrac{748}{1292}$.", r"748/1292 is \boxed{\frac{11}{19}}", "11/19"),
+        ("Simplify 2/4.", "2/4 is halved, so the answer is 1/2.", "0.5"),
+        ("Simplify 3/7.", "The answer is 3/7.", "3/7"),
+        ("What is 7 * 1?", "The answer is 7.", "7"),
+        ("Which is larger, 2^10 or 1000?", "The answer is 2^10.", "2^10"),
+    ],
+)
+def test_handing_a_calculation_back_is_no_answer(question, response, expected):
+    assert extract_answer(response, question=question) == expected

@@ -50,9 +50,10 @@ def test_the_published_values_of_the_metrics():
 def test_every_arm_is_scored_on_own_and_unseen_questions(measure):
     results = measure(arms="all", own=4, samples=4, budget="6k tokens")
     own, unseen = results.tables
+    without_corpus = [name for name, arm in ARMS.items() if not arm.curriculum]
     assert [(table.split, table.questions, list(table.scores)) for table in results.tables] == [
-        ("own", 4, list(ARMS)),
-        ("unseen", 2, list(ARMS)),
+        ("own", 4, without_corpus),
+        ("unseen", 2, without_corpus),
     ]
     for arm in ("vote", "bare-vote", "ttrl", "cg-ttrl"):
         assert 4000 < own.scores[arm].cost.tokens < 7500  # each spends about the budget

@@ -175,7 +175,6 @@ def test_ctrl_c_saves_and_a_kill_loses_only_the_step(cgttrl, tiny_model, tmp_pat
             [sys.executable, "-m", "cgttrl", *arguments, "broken"],
             stderr=subprocess.PIPE,
             text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
         ) as process:
             while process.poll() is None and not (metrics.exists() and metrics.read_text().count("\n") >= steps):
                 time.sleep(0.01)

@@ -122,7 +122,7 @@ def test_bad_requests_are_refused_and_touch_nothing(run, tmp_path):
     for arguments, message in [
         ((run, "peft", tmp_path), "is not empty"),
         ((run, "peft", tmp_path / "notes.txt" / "out"), "cannot be written"),
-        ((run, "tflite", tmp_path / "out"), "Choose from: gguf, merged"),
+        ((run, "tflite", tmp_path / "out"), "Choose from: android, gguf, merged"),
         ((tmp_path, "peft", tmp_path / "out"), "is not a run"),
     ]:
         with pytest.raises(cgttrl.InputError, match=message):

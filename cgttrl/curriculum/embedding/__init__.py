@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from cgttrl.model_files import ModelFiles
+if TYPE_CHECKING:
+    from cgttrl.model_files import ModelFiles
 
 DEFAULT_EMBEDDING = "tfidf"
 
@@ -12,5 +14,5 @@ DEFAULT_EMBEDDING = "tfidf"
 class OwnModel:
     """The model that will be trained, for the embedding named "model"."""
 
-    files: ModelFiles
+    files: "ModelFiles"
     runtime: Callable[[], object]  # called only for what the cache lacks
