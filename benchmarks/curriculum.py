@@ -24,7 +24,7 @@ from cgttrl.run_folder import RunFolder
 SETTINGS = {"votes": 8, "train": 4, "max_tokens": 160, "learning_rate": 3e-4, "guard": False}
 CHECKPOINTS = (6, 12, 18, 25)  # steps of 8 tasks
 HANDOVER = 12  # to TTRL, whose one epoch over 100 targets takes the other 13 steps
-# The generators that SmolLM2-135M solves now and then. On the others, every arm would score nothing.
+# The generators on which SmolLM2-135M scored at all in a small trial.
 WITHIN_REACH = "calendar_arithmetic,chain_sum,fraction_simplification,letter_counting,number_format,products"
 
 

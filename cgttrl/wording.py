@@ -15,7 +15,7 @@ _ENDINGS = {
 
 def headline(run: Run) -> str:
     """What the user now has."""
-    if run.kept_step == BASE or not (run.kept_step or run.continued):
+    if run.kept_step == BASE or not (run.continued or any(step.updates for step in run.steps[: run.kept_step])):
         return "Kept the base model."
     if run.kept_step == 0:
         return "Kept the earlier run's adapter."

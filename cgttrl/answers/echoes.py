@@ -1,6 +1,6 @@
 """An answer that only hands a calculation back.
 
-It equals the result, so votes and verifiers would reward it, and a model that is trained on them soon does nothing else.
+It equals the result, so votes and verifiers would reward it, and a model trained on them soon does nothing else.
 """
 
 import math
@@ -21,9 +21,8 @@ def is_echo(answer: str, response: str, question: str) -> bool:
     if len(question) > _LONGEST_QUESTION or not (given := _calculation(question)):
         return False
     if (value := parse_number(answer)) is None:
-        return not re.search(r"[A-Za-z]", re.sub(_OPERATOR, "", answer)) and Counter(given) <= Counter(
-            _numerals(answer)
-        )
+        is_arithmetic = not re.search(r"[A-Za-z]", re.sub(_OPERATOR, "", answer))
+        return is_arithmetic and Counter(given) <= Counter(_numerals(answer))
     if len(given) != 2 or not all(map(str.isdecimal, given)) or math.gcd(*map(int, given)) < 2:
         return False
     # Reading an answer reduces a fraction, which the response itself may never have done.
