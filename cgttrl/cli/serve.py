@@ -4,6 +4,7 @@ import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from threading import Event
 from typing import Annotated
 
 from typer import Option
@@ -75,11 +76,16 @@ def serve(
         if not access.is_loopback(listener.getsockname()[0]):
             note("Other machines can reach this address, and HTTP is not encrypted. Use a TLS proxy or an SSH tunnel.")
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    def terminate(*_: object) -> None:
+        stop.set()  # since a finaliser that happens to be running would swallow the exit
+        sys.exit(0)
+
+    stop = Event()
+    signal.signal(signal.SIGTERM, terminate)
     named = access.named_token()
     key = Key(named or access.ensure_stored_token(), is_stored=not named)
     limits = Limits(clients=max_clients, adapter_bytes=max_adapter_mb * 10**6, idle_seconds=idle_seconds)
     with ExitStack() as cleanup:
         listener = cleanup.enter_context(serving.listen(host, port))
         served = open_served(run or model or DEFAULT_MODEL, pool, start)
-        serving.serve(served, listener, key, limits, announce)
+        serving.serve(served, listener, key, limits, announce, stop)

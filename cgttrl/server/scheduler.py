@@ -6,8 +6,8 @@ Both kinds of spell end after a bounded amount of work if the other kind waits, 
 import time
 from collections import deque
 from collections.abc import Sequence
-from threading import Condition
-from typing import Any, NoReturn
+from threading import Condition, Event
+from typing import Any
 
 from cgttrl.runtime import Host, Order
 from cgttrl.server.jobs import Client, Job, as_refusal
@@ -47,12 +47,11 @@ class Scheduler:
                     self._queue_of(job).remove(job)
                     self._finish(job, None)
 
-    def run(self) -> NoReturn:
+    def run(self, stop: Event) -> None:
         sampling_seconds = 0.0
-        while True:
+        while not stop.is_set():
             with self._changed:
-                while not self.waiting:
-                    self._changed.wait(1.0)  # on Windows, an endless wait would not notice Ctrl-C
+                self._changed.wait_for(lambda: self.waiting, 1.0)
             self._run_jobs(until=time.monotonic() + max(sampling_seconds, _SHORTEST_SPELL))
             if self._to_sample:
                 start = time.monotonic()

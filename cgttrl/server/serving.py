@@ -2,8 +2,7 @@
 
 import socket
 from collections.abc import Callable
-from threading import Thread
-from typing import NoReturn
+from threading import Event, Thread
 
 import uvicorn
 
@@ -32,8 +31,10 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def serve(served: Served, listener: socket.socket, key: Key, limits: Limits, on_ready: Callable[[], None]) -> NoReturn:
-    """Until a signal ends it. Nothing needs saving, as clients hold their own state."""
+def serve(
+    served: Served, listener: socket.socket, key: Key, limits: Limits, on_ready: Callable[[], None], stop: Event
+) -> None:
+    """Until `stop` is set, or a signal ends it. Nothing needs saving, as clients hold their own state."""
     scheduler = Scheduler(served.runtime if isinstance(served.runtime, Host) else Turns(served.runtime))
     config = uvicorn.Config(
         make_app(served, scheduler, key, limits),
@@ -44,4 +45,4 @@ def serve(served: Served, listener: socket.socket, key: Key, limits: Limits, on_
     )
     Thread(target=uvicorn.Server(config).run, args=([listener],), daemon=True).start()
     on_ready()
-    scheduler.run()
+    scheduler.run(stop)

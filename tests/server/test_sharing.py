@@ -1,7 +1,7 @@
 """Several clients on one model: in turns where the runtime is no host, and with nobody starved."""
 
 from dataclasses import replace
-from threading import Thread
+from threading import Event, Thread
 
 import numpy as np
 import pytest
@@ -35,7 +35,7 @@ def scheduler(request, local):
 
     def run():
         with pytest.raises(SystemExit):
-            scheduler.run()
+            scheduler.run(Event())
 
     assert isinstance(local, Host)
     scheduler = Scheduler(local if request.param == "together" else Turns(local))
