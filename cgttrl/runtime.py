@@ -15,6 +15,10 @@ from cgttrl.adapter import Adapter, LayerShapes
 from cgttrl.objective import Batch, Objective, Tokens
 
 
+def derive_seed(*place: int) -> int:
+    return int(np.random.SeedSequence(place).generate_state(1, np.uint64)[0])
+
+
 @dataclass(frozen=True)
 class Prompt:
     tokens: Tokens

@@ -18,7 +18,7 @@ from cgttrl.data import Example, Question
 from cgttrl.loop import Lesson, Method, Step
 from cgttrl.objective import Batch, Objective
 from cgttrl.prompts import Prompter, Reply, count_votes
-from cgttrl.runtime import Completion, Optimizer, Prompt
+from cgttrl.runtime import Completion, Optimizer, Prompt, derive_seed
 from cgttrl.settings import Settings
 
 Record = list[dict[str, Any]]  # a row a question: its index, its replies, and whatever a method adds
@@ -102,7 +102,7 @@ class Voting(Method):
         return deal(len(self.questions), done, self.settings)
 
     def seed(self, *place: int) -> int:
-        return int(np.random.SeedSequence([self.settings.seed, *place]).generate_state(1, np.uint64)[0])
+        return derive_seed(self.settings.seed, *place)
 
     def polls(
         self, indices: Sequence[int], prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]

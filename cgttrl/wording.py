@@ -1,5 +1,8 @@
 """A run in words, for the terminal and the page alike."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from cgttrl.guard import BASE, Check, Verdict
 from cgttrl.results import Run
 
@@ -75,8 +78,7 @@ def course(run: Run) -> list[str]:
     """How the run went, with any advice."""
     outcome = run.outcome()
     sentences = [
-        f"{_ENDINGS[run.status]} after {counted(outcome['steps'], 'step')} and "
-        f"{counted(outcome['updates'], 'update')}, in {run.cost.seconds:.0f} s.",
+        ending(outcome),
         f"Answered {outcome['answered']} of {counted(outcome['questions'], 'question')}.",
     ]
     if run.status == "budget" and not run.steps:
@@ -84,6 +86,14 @@ def course(run: Run) -> list[str]:
     if run.steps and (cut_off := 1 - run.steps[0].diagnostics["finished"]) > 0.25:  # later, training may be the cause
         sentences.append(f"{cut_off:.0%} of the first step's responses were cut off; raise max_tokens (--max-tokens).")
     return sentences
+
+
+def ending(outcome: Mapping[str, Any]) -> str:
+    """How a run of any method ended."""
+    return (
+        f"{_ENDINGS[outcome['status']]} after {counted(outcome['steps'], 'step')} and "
+        f"{counted(outcome['updates'], 'update')}, in {outcome['cost']['seconds']:.0f} s."
+    )
 
 
 def counted(count: int, noun: str) -> str:

@@ -9,14 +9,12 @@ from typer import Argument, Option
 
 from cgttrl.cli import options
 from cgttrl.cli.output import note, show, show_json
-from cgttrl.errors import InputError
-from cgttrl.settings import DEFAULT_MODEL
 
 
 def ask(
     question: Annotated[str, Argument(help="The question, in quotes.")],
     run: Annotated[Path | None, Option(help="Answer with this run's model, adapter and examples.")] = None,
-    model: Annotated[str | None, Option(help=f"A hub name, folder or GGUF file.  [default: {DEFAULT_MODEL}]")] = None,
+    model: options.Model = None,
     pool: options.Pool = None,
     votes: Annotated[int, Option(help="Samples that vote; 1 is a single greedy response.")] = 1,
     examples: options.Examples = None,
@@ -29,13 +27,8 @@ def ask(
 ) -> None:
     """Answer one question, with an adapted model or a stock one."""
     from cgttrl.model import load
-    from cgttrl.run_folder import RunFolder
 
-    if run and model:
-        raise InputError("Give --run or --model, not both: a run knows its model.")
-    if run:
-        RunFolder(run.expanduser()).manifest()  # or a mistyped run would be looked for on the hub
-    name = run or model or DEFAULT_MODEL
+    name = options.run_or_model(run, model)
     loaded = load(name, pool=pool, runtime=runtime, device=device, precision=precision, download_bars=True)
     if runtime == "auto":
         note(f"Answering on {loaded.runtime_name}.")

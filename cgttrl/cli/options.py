@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from cgttrl.errors import InputError
 from cgttrl.settings import DEFAULT_MODEL, Settings
 
 Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
@@ -48,3 +49,14 @@ QuestionColumn = Annotated[str | None, Option(help="The column of questions, if 
 SolutionColumn = Annotated[str | None, Option(help="The column of worked solutions, if it has an unusual name.")]
 AnswerColumn = Annotated[str | None, Option(help="The column of final answers, if it has an unusual name.")]
 ResponseColumn = Annotated[str | None, Option(help="The column of responses, if it has an unusual name.")]
+
+
+def run_or_model(run: Path | None, model: str | None) -> Path | str:
+    """What to load, for a command that takes --run or --model."""
+    from cgttrl.run_folder import RunFolder
+
+    if run and model:
+        raise InputError("Give --run or --model, not both: a run knows its model.")
+    if run:
+        RunFolder(run.expanduser()).manifest()  # or a mistyped run would be looked for on the hub
+    return run or model or DEFAULT_MODEL

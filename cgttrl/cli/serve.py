@@ -12,11 +12,10 @@ from typer import Option
 from cgttrl.cli import options
 from cgttrl.cli.output import note, show, show_json
 from cgttrl.errors import InputError
-from cgttrl.settings import DEFAULT_MODEL
 
 
 def serve(
-    model: Annotated[str | None, Option(help=f"A hub name, folder or GGUF file.  [default: {DEFAULT_MODEL}]")] = None,
+    model: options.Model = None,
     run: Annotated[Path | None, Option(help="Answer chats with this run's model, adapter and examples.")] = None,
     pool: Annotated[str | None, Option(help="Answer chats with worked examples from this pool.")] = None,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
@@ -33,15 +32,11 @@ def serve(
 ) -> None:
     """Sample and train for clients that name this server as their runtime, and answer OpenAI-style chats."""
     from cgttrl.model_files import ModelFiles
-    from cgttrl.run_folder import RunFolder
     from cgttrl.runtime import Hardware, Runtime
     from cgttrl.runtimes import choose_runtime, find_provider, have_weights, is_url, needing_extra
     from cgttrl.server import access
 
-    if run and model:
-        raise InputError("Give --run or --model, not both: a run knows its model.")
-    if run:
-        RunFolder(run.expanduser()).manifest()  # or a mistyped run would be looked for on the hub
+    source = options.run_or_model(run, model)
     if ray and not workers:
         raise InputError("--ray needs --workers, the number of workers to start there.")
     if is_url(runtime):
@@ -87,5 +82,5 @@ def serve(
     limits = Limits(clients=max_clients, adapter_bytes=max_adapter_mb * 10**6, idle_seconds=idle_seconds)
     with ExitStack() as cleanup:
         listener = cleanup.enter_context(serving.listen(host, port))
-        served = open_served(run or model or DEFAULT_MODEL, pool, start)
+        served = open_served(source, pool, start)
         serving.serve(served, listener, key, limits, announce, stop)

@@ -33,10 +33,8 @@ class Course:
     identify: Callable[[Sequence[Question], Settings], Identity]
 
     def run(self, syllabus: Syllabus, folder: RunFolder) -> Run:
-        prompter, identity = (
-            replace(self.prompter, settings=syllabus.settings),
-            self.identify(syllabus.targets, syllabus.settings),
-        )
+        prompter = replace(self.prompter, settings=syllabus.settings)
+        identity = self.identify(syllabus.targets, syllabus.settings)
         probe = syllabus.probe(self.verifier) if syllabus.settings.guard else None
         if not self.verifier.own and any(syllabus.corpus[index].kind == "code" for index in syllabus.picks):
             sandbox.check_available()

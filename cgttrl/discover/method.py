@@ -25,7 +25,7 @@ from cgttrl.discover.shelf import Entry, Shelf, solution_of
 from cgttrl.discover.writer import Response, Writer
 from cgttrl.loop import Lesson, Method, Step
 from cgttrl.objective import Batch, Objective, Rollout, Tokens
-from cgttrl.runtime import Completion, OnTokens, Optimizer, Prompt, Runtime, Sampling
+from cgttrl.runtime import Completion, OnTokens, Optimizer, Prompt, Runtime, Sampling, derive_seed
 from cgttrl.storage import digest
 
 _Place = tuple[int, int]  # a group, and a sample in it
@@ -179,7 +179,7 @@ class TttDiscover(Method):
         return Entry(id, self._parents[group].id, state) if state else None
 
     def _seed(self, step: int, group: int) -> int:
-        return int(np.random.SeedSequence([self.settings.seed, step, group]).generate_state(1, np.uint64)[0])
+        return derive_seed(self.settings.seed, step, group)
 
 
 def step_of(id: int, settings: SearchSettings) -> int:

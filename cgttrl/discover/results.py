@@ -8,16 +8,9 @@ from typing import Any, Literal
 
 from cgttrl.budget import total
 from cgttrl.loop import Step
-from cgttrl.wording import counted
+from cgttrl.wording import counted, ending
 
 Status = Literal["finished", "budget", "cancelled", "interrupted"]
-
-_ENDINGS = {
-    "finished": "Finished",
-    "budget": "The budget ran out",
-    "cancelled": "Cancelled",
-    "interrupted": "Interrupted",
-}
 
 
 @dataclass(frozen=True)
@@ -65,8 +58,7 @@ class Discovery:
         """How the run went, with any advice."""
         outcome = self.outcome()
         sentences = [
-            f"{_ENDINGS[self.status]} after {counted(outcome['steps'], 'step')} and "
-            f"{counted(outcome['updates'], 'update')}, in {outcome['cost']['seconds']:.0f} s.",
+            ending(outcome),
             f"Of {counted(outcome['candidates'], 'candidate')}, {outcome['valid']:,} passed.",
         ]
         if self.status == "budget" and not self.steps:

@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-import numpy as np
-
 from cgttrl.chat import Chat, load_tokenizer
 from cgttrl.discover.settings import SearchSettings
 from cgttrl.errors import InputError
 from cgttrl.model_files import ModelFiles
-from cgttrl.runtime import Completion, OnTokens, Prompt, Runtime, Sampling
+from cgttrl.runtime import Completion, OnTokens, Prompt, Runtime, Sampling, derive_seed
 
 _SPARE_TOKENS = 50  # of the window
 _TIME_IS_UP = "\n\nI have no more room to think, so I will give my final answer now.\n"
@@ -81,7 +79,7 @@ class LocalWriter:
                 if start.finished or room < 1:
                     on_response(index, place, self._response(start))
                 else:
-                    seed = int(np.random.SeedSequence([prompt.seed, place]).generate_state(1, np.uint64)[0])
+                    seed = derive_seed(prompt.seed, place)
                     unfinished.append((index, place, start, forced))
                     going_on.append((Prompt([*prompt.tokens, *start.tokens, *forced], seed), room))
         endings = self._sample(runtime, going_on, 1, on_tokens)

@@ -3,11 +3,12 @@
 import dis
 import inspect
 import math
-import os
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
+
+from cgttrl.engine.threads import usable_cores
 
 FORMS = (
     "program",  # Python whose solve() returns the solution
@@ -39,7 +40,7 @@ class Definition:
     prompt: Callable[[Any], str] | None = None  # State -> the whole prompt, in place of the usual one
     picture: Callable[[Any], str] | None = None  # solution -> SVG
     file_key: str = "solution"  # where a JSON object that others published holds the solution
-    parallel: int = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    parallel: int = usable_cores()
     check: Callable[[], None] | None = None  # raises InputError if this machine lacks something
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
