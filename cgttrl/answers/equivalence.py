@@ -10,14 +10,13 @@ from cgttrl.answers.spelling import LONGEST_ANSWER, MONTHS, split_unit
 from cgttrl.answers.units import unit_key
 
 _remember = lru_cache(maxsize=4096)  # a vote compares each answer with every other
-_split_unit = _remember(split_unit)
 
 
 def equivalent(a: str, b: str) -> bool:
     """Whether two bare answers mean the same. Symmetric; False whenever equality cannot be shown."""
     if max(len(a), len(b)) > LONGEST_ANSWER:
         return a.strip() == b.strip() != ""
-    (a, unit_a), (b, unit_b) = _split_unit(a), _split_unit(b)
+    (a, unit_a), (b, unit_b) = split_unit(a), split_unit(b)
     if not a or not b or (unit_a and unit_b and unit_key(unit_a) != unit_key(unit_b)):
         return False
     if same_plain_answer(a, b):

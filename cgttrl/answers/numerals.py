@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 _SMALL = (
     "zero|one|two|three|four|five|six|seven|eight|nine|ten|"
@@ -29,6 +30,7 @@ _PART = rf"[- ](?:{'|'.join(_DENOMINATORS)})s?\b"
 NUMBER = rf"(?:-|minus |negative )?(?:{_IN_DIGITS}(?: ?{_SCALE})?|{_IN_WORDS}(?:{_PART})?)(?: and a half)?"
 
 
+@lru_cache(maxsize=4096)  # the same few numbers fill questions and responses
 def parse_number(text: str) -> Fraction | None:
     """The value of `text` if it is one number and nothing else."""
     text = text.lower()

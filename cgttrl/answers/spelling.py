@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from fractions import Fraction
+from functools import lru_cache
 
 from cgttrl.answers.numerals import NUMBER, format_number, parse_number
 
@@ -63,6 +64,7 @@ def normalise(answer: str) -> str:
     return split_unit(answer)[0]
 
 
+@lru_cache(maxsize=4096)  # reading, voting and grading each meet an answer several times
 def split_unit(answer: str) -> tuple[str, str]:
     """The usual spelling of a bare answer, and the unit that was taken off it."""
     if len(answer) > LONGEST_ANSWER:
