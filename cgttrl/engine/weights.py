@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  # teaches NumPy bfloat16
 from safetensors import SafetensorError, safe_open
 
 from cgttrl.errors import InputError
@@ -34,5 +33,8 @@ class Weights:
             raise InputError(f"The weights in {self._folder} lack {name} of shape {shape}. Fetch the model again.")
 
     def read(self, name: str) -> Any:
+        if self._framework == "numpy":
+            import ml_dtypes  # noqa: F401  # teaches NumPy bfloat16, and is slow to import
+
         with safe_open(self._files[name], self._framework) as file:
             return file.get_tensor(name)
