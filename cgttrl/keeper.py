@@ -24,6 +24,7 @@ class Keeper:
     start: Adapter | None  # an earlier run's
     _checkpoint: Checkpoint = field(init=False)
     _checks: list[Check] = field(init=False)
+    _cost_of_steps: Cost = field(init=False)
 
     @property
     def steps(self) -> Sequence[Step]:
@@ -31,7 +32,7 @@ class Keeper:
 
     @property
     def spent(self) -> Cost:
-        return total(step.cost for step in self.steps) + total(check.cost for check in self._checks)
+        return self._cost_of_steps + total(check.cost for check in self._checks)
 
     @property
     def verdict(self) -> Verdict | None:
@@ -58,12 +59,14 @@ class Keeper:
 
     def restore(self) -> None:
         self._checkpoint, self._checks = self.folder.restore(self._adapter_of(0))
+        self._cost_of_steps = total(step.cost for step in self.steps)
         self._publish()
 
     def save(self, step: Step) -> None:
         self._checkpoint = Checkpoint(
             self.runtime.get_adapter(), self.runtime.get_optimizer_state(), [*self.steps, step]
         )
+        self._cost_of_steps += step.cost
         self.folder.save(self._checkpoint)
         if self.probe is None:
             self._publish()
