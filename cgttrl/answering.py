@@ -11,7 +11,7 @@ from cgttrl.prompts import Prompter, Reply
 from cgttrl.runtime import OnTokens, Prompt, Runtime
 from cgttrl.settings import Settings
 from cgttrl.storage import Journal
-from cgttrl.voting import Poll, Voting, replies_by_question
+from cgttrl.voting import Poll, Voting, replies_by_question, replies_in
 
 OnAnswered = Callable[[int], None]  # told how many questions are done. Raising abandons the work.
 
@@ -59,22 +59,23 @@ class Answering:
     def vote_on_the_rest(self, can_afford: Callable[[Cost], bool], on_answered: OnAnswered) -> None:
         """When training did harm, a vote of the kept model is still better than its one greedy reply."""
         self.late_votes.mend()
-        method, voted = self.method, self._votes()
+        method, settings, voted, spent = self.method, self.method.settings, self._votes(), self.cost()
         rest = [index for index in range(len(method.questions)) if index not in voted]
-        while rest and can_afford(self.cost()):
-            start, chunk, rest = perf_counter(), rest[: method.settings.step_size], rest[method.settings.step_size :]
+        for first in range(0, len(rest), settings.step_size):
+            if not can_afford(spent):
+                return
+            start, chunk = perf_counter(), rest[first : first + settings.step_size]
             prompts = [prompt for index in chunk for prompt in method.prompts_for(index, epoch=0)]
-            done = len(method.questions) - len(rest) - len(chunk)
-            groups = self.runtime.sample(
-                prompts, method.sampling, _counting_from(done, method.settings.votes, on_answered)
-            )
+            on_tokens = _counting_from(len(voted) + first, settings.votes, on_answered)
+            groups = self.runtime.sample(prompts, method.sampling, on_tokens)
             cost = Cost(perf_counter() - start, weighted_tokens(prompts, groups))
             self._note(self.late_votes, method.polls(chunk, prompts, groups), cost)
+            spent += cost
 
     def replies(self) -> list[list[Reply]]:
         """For each question. The greedy one comes first, and so settles a tie; an old one serves until replaced."""
         rows = self.greedy.read() + self._kept(self.greedy)
-        greedy = {entry["question"]: [Reply(**entry["replies"][0])] for row in rows for entry in row["record"]}
+        greedy = {entry["question"]: replies_in(entry) for row in rows for entry in row["record"]}
         votes = self._votes()
         return [greedy.get(index, []) + votes[index] for index in range(len(self.method.questions))]
 
@@ -83,7 +84,7 @@ class Answering:
 
     def _votes(self) -> dict[int, list[Reply]]:
         records = [step.record for step in self.trusted] + [row["record"] for row in self._kept(self.late_votes)]
-        return replies_by_question(reversed(records), range(len(self.method.questions)))
+        return replies_by_question(reversed(records))
 
     def _kept(self, journal: Journal) -> list[dict]:
         return [row for row in journal.read() if row["step"] == self.kept_step]

@@ -7,8 +7,9 @@ question, toward the shortest winners and away from its own losers, as strongly 
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cgttrl.data import Example, Question
@@ -16,7 +17,7 @@ from cgttrl.loop import Lesson, Step
 from cgttrl.objective import Batch, Rollout
 from cgttrl.prompts import Prompter, Reply, count_votes
 from cgttrl.runtime import Completion, Prompt
-from cgttrl.voting import Poll, Voting, replies_by_question
+from cgttrl.voting import Poll, Record, Voting, replies_by_question
 
 _PROMPTS = 4  # that share a question's votes, if they divide evenly
 _CANDIDATES = 24  # closest examples, which are shown in turn from the shortest
@@ -25,10 +26,27 @@ _LEAST_TOKENS = 24  # a shorter response has no room for its working
 _LOSER_WEIGHT = 0.5
 
 
+@dataclass
+class _Past:
+    """What the earlier steps hold. A run's history only grows, so each step is read once."""
+
+    steps: int = 0
+    replies: dict[int, list[Reply]] = field(default_factory=lambda: defaultdict(list))  # by question
+    taught: Record = field(default_factory=list)
+
+    def catch_up(self, history: Sequence[Step]) -> None:
+        records = [step.record for step in history[self.steps :]]
+        for index, replies in replies_by_question(records).items():
+            self.replies[index] += replies
+        self.taught += [row for record in records for row in record if "winners" in row]
+        self.steps = len(history)
+
+
 class Distil(Voting):
     def __init__(self, questions: Sequence[Question], prompter: Prompter) -> None:
         super().__init__(questions, prompter, math.gcd(prompter.settings.votes, _PROMPTS))
         self.objective = replace(self.objective, temperature=1.0)  # it imitates, and needs no sampler's odds
+        self._past = _Past()
 
     def examples(self, question: Question, turns: range) -> list[list[Example]]:
         count = self.settings.examples
@@ -41,15 +59,15 @@ class Distil(Voting):
         self, history: Sequence[Step], prompts: Sequence[Prompt], groups: Sequence[Sequence[Completion]]
     ) -> Lesson:
         polls = self.polls(self.schedule(len(history))[1], prompts, groups)
-        earlier = replies_by_question((step.record for step in history), {poll.index for poll in polls})
+        self._past.catch_up(history)
         rows, batches = [], []
         for poll in polls:
-            label, losers = self._label(poll, earlier[poll.index])
+            label, losers = self._label(poll, self._past.replies[poll.index])
             rows.append(poll.row() | label)
             if label:
                 batches.append(self._batch(rows[-1], losers))
         # Sampling costs more than training, so each new lesson is joined by an old one.
-        taught = [row for record in [*(step.record for step in history), rows] for row in record if "winners" in row]
+        taught = self._past.taught + [row for row in rows if "winners" in row]
         batches += map(self._batch, random.Random(self.seed(len(history))).choices(taught, k=len(batches)))
         return replace(self.lesson(polls, batches), record=rows)
 
@@ -60,9 +78,7 @@ class Distil(Voting):
         winners = sorted({tuple(completion.tokens) for completion, _, won in samples if won}, key=lambda t: (len(t), t))
         if not winners or vote.agreement < _LEAST_AGREEMENT or (vote.tied and not self.settings.train_on_ties):
             return {}, []
-        winners = ([tokens for tokens in winners if len(tokens) >= _LEAST_TOKENS] or winners[-1:])[
-            : self.settings.train
-        ]
+        winners = [tokens for tokens in winners if len(tokens) >= _LEAST_TOKENS][: self.settings.train] or winners[-1:]
         bare = self._bare_prompt(poll.index)
         losers = [completion for completion, prompt, won in samples if not won and prompt.tokens == bare]
         return {"winners": winners, "weight": vote.agreement}, losers[: len(winners)]

@@ -151,8 +151,9 @@ def is_check_due(steps: Sequence[Step]) -> bool:
     """After steps 4, 12, 36 and so on, and whenever the samples suddenly stop holding answers."""
     if len(steps) < 2:
         return False
-    *earlier, latest = (step.diagnostics["answered"] for step in steps)
-    return any(len(steps) == _FIRST_CHECK * 3**power for power in range(20)) or latest < min(earlier) / 2
+    latest, earlier = steps[-1].diagnostics["answered"], islice(steps, len(steps) - 1)
+    is_sudden = all(latest < step.diagnostics["answered"] / 2 for step in earlier)
+    return is_sudden or any(len(steps) == _FIRST_CHECK * 3**power for power in range(20))
 
 
 def is_futile(steps: Sequence[Step], steps_per_epoch: int) -> bool:

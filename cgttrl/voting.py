@@ -4,9 +4,9 @@ import math
 import random
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, islice
 from statistics import fmean
 from typing import Any
@@ -38,15 +38,24 @@ class Poll:
         return count_votes(self.replies)
 
     def row(self) -> dict[str, Any]:
-        return {"question": self.index, "replies": [asdict(reply) for reply in self.replies]}
+        """With the ballots, or ending a long run would wait for every response to be read again."""
+        replies, ballots = [asdict(reply) for reply in self.replies], [reply.ballot for reply in self.replies]
+        return {"question": self.index, "replies": replies, "ballots": ballots}
 
 
-def replies_by_question(records: Iterable[Record], wanted: Container[int]) -> dict[int, list[Reply]]:
+def replies_in(row: dict[str, Any]) -> list[Reply]:
+    replies = [Reply(**reply) for reply in row["replies"]]
+    for reply, ballot in zip(replies, row.get("ballots", ()), strict=False):  # older runs stored none
+        vars(reply)["ballot"] = ballot  # where `cached_property` looks
+    return replies
+
+
+def replies_by_question(records: Iterable[Record]) -> dict[int, list[Reply]]:
     replies: dict[int, list[Reply]] = defaultdict(list)
     for record in records:
         for row in record:
-            if "replies" in row and row["question"] in wanted:
-                replies[row["question"]] += [Reply(**reply) for reply in row["replies"]]
+            if "replies" in row:
+                replies[row["question"]] += replies_in(row)
     return replies
 
 
@@ -54,8 +63,14 @@ def deal(count: int, done: int, settings: Settings) -> tuple[int, list[int]]:
     """The epoch of the step after `done`, and its share of `count` things. Each epoch is shuffled and split evenly."""
     steps = math.ceil(count / settings.step_size)
     epoch, part = divmod(done, steps)
-    order = np.random.default_rng([settings.seed, epoch]).permutation(count)
-    return epoch, np.array_split(order, steps)[part].tolist()
+    size, larger = divmod(count, steps)  # the first parts have one more
+    start, end = (place * size + min(place, larger) for place in (part, part + 1))
+    return epoch, _shuffled(count, settings.seed, epoch)[start:end]
+
+
+@lru_cache(maxsize=1)
+def _shuffled(count: int, seed: int, epoch: int) -> list[int]:
+    return np.random.default_rng([seed, epoch]).permutation(count).tolist()
 
 
 class Voting(Method):
