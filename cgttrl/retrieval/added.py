@@ -8,7 +8,7 @@ from cgttrl.data.sources import POOL_NAME, added_pool_names, added_pool_path, de
 from cgttrl.errors import InputError
 from cgttrl.retrieval.cache import open_pool
 from cgttrl.retrieval.pool import Pool
-from cgttrl.storage import json_lines, write_private
+from cgttrl.storage import json_lines, replacing, write_private
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ def add_pool(name: str, source: Source, columns: Columns = USUAL_COLUMNS, *, rep
     with FileLock(path.with_suffix(".lock"), mode=0o600):
         if path.exists() and not replace:
             raise InputError(f"There is already a pool named {name!r}. Choose another name, or pass --replace.")
-        write_private(path, json_lines(map(vars, read_examples(source, columns))))
+        with replacing(path) as file:
+            file.writelines(json_lines([vars(example)]) for example in read_examples(source, columns))
         write_private(path.with_suffix(".source"), describe(source).encode(errors="replace"))
         return open_pool(name)
 

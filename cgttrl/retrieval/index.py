@@ -52,7 +52,7 @@ def fit_index(questions: Sequence[str]) -> Index:
         vocabulary=Texts.pack(vectorizer.get_feature_names_out()),
         idf=vectorizer.idf_,
         starts=by_term.indptr.astype(np.int64),
-        rows=by_term.indices.astype(np.int32),
+        rows=by_term.indices.astype(np.int32, copy=False),
         weights=by_term.data.astype(np.float32),
     )
 

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain
 
 import numpy as np
@@ -51,17 +51,26 @@ class Wording:
         symbols = "".join(stem.split())  # all that a question without words or numbers has
         return cls(sentences or ((symbols,),), tuple(sorted(_units(options))))
 
-    @property
+    @cached_property
     def units(self) -> Units:
         return tuple(chain.from_iterable(self.sentences))
 
+    @cached_property
+    def numbers(self) -> list[str]:
+        return _numbers(self.units)
+
+    @property
+    def least_share(self) -> float:
+        """Of its units, that a near copy has."""
+        return _SHARE_WITH_NUMBERS if self.numbers else _SHARE_WITHOUT_NUMBERS
+
 
 def is_near_copy(first: Wording, second: Wording) -> bool:
-    if first.options and second.options and not _numbers(first.units) and not _same_options(first, second):
+    if first.options and second.options and not first.numbers and not _same_options(first, second):
         return False  # "Which of these is prime?" has its substance in the options
     if sorted(first.sentences) == sorted(second.sentences):
         return True
-    return _holds(first, second.units) or _holds(second, first.units)
+    return _holds(first, second) or _holds(second, first)
 
 
 class NearCopies:
@@ -74,20 +83,18 @@ class NearCopies:
             for occurrence in _occurrences(wording.units):
                 holders[occurrence].append(position)
         self._holders = {occurrence: np.array(positions) for occurrence, positions in holders.items()}
-        self._numbers = np.array([len(_numbers(w.units)) for w in self._wordings])
-        self._least_shared = np.array([_least_share(_numbers(w.units)) * len(w.units) for w in self._wordings])
+        self._numbers = np.array([len(wording.numbers) for wording in self._wordings])
+        self._least_shared = np.array([wording.least_share * len(wording.units) for wording in self._wordings])
 
     def of(self, text: str) -> Iterator[int]:
         """The positions of the questions that the text is a near copy of."""
         wording = Wording.of(text)
-        units = wording.units
-        numbers = _numbers(units)
-        shared = self._shared(numbers)
-        may_hold, may_be_held = shared == self._numbers, shared == len(numbers)
+        shared = self._shared(wording.numbers)
+        may_hold, may_be_held = shared == self._numbers, shared == len(wording.numbers)
         if (may_hold | may_be_held).any():
-            shared = self._shared(units)
+            shared = self._shared(wording.units)
             may_hold &= shared >= self._least_shared
-            may_be_held &= shared >= _least_share(numbers) * len(units)
+            may_be_held &= shared >= wording.least_share * len(wording.units)
         suspects = np.flatnonzero(may_hold | may_be_held).tolist()
         return (position for position in suspects if is_near_copy(wording, self._wordings[position]))
 
@@ -102,21 +109,16 @@ def near_copy_finder(questions: Iterable[str]) -> Callable[[str], bool]:
     return lambda text: next(copies.of(text), None) is not None
 
 
-def _least_share(numbers: list[str]) -> float:
-    return _SHARE_WITH_NUMBERS if numbers else _SHARE_WITHOUT_NUMBERS
-
-
 def _occurrences(units: Iterable[str]) -> list[tuple[str, int]]:
     return [(unit, nth) for unit, count in Counter(units).items() for nth in range(count)]
 
 
-def _holds(whole: Wording, part: Units) -> bool:
-    """Whether `whole` is nearly `part`, give or take sentences of instruction before and after it."""
-    units, numbers = whole.units, _numbers(part)
-    share = _least_share(numbers)
-    if Counter(numbers) - Counter(_numbers(units)) or _shared(part, units) < share * len(part):
+def _holds(whole: Wording, quoted: Wording) -> bool:
+    """Whether `whole` is nearly `quoted`, give or take sentences of instruction before and after it."""
+    units, part, numbers, share = whole.units, quoted.units, quoted.numbers, quoted.least_share
+    if Counter(numbers) - Counter(whole.numbers) or _shared(part, units) < share * len(part):
         return False
-    if not numbers and _numbers(units) and len(part) <= len(units) / 2:
+    if not numbers and whole.numbers and len(part) <= len(units) / 2:
         return False  # "How many are left?" ends many problems, and is a copy of none
     if len(part) * len(units) > _LONGEST_ALIGNMENT**2:
         phrases = _phrases(part)

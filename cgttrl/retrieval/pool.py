@@ -1,10 +1,9 @@
 """A pool of worked examples, and the one file that holds it."""
 
 import hashlib
-import io
 import zipfile
 import zlib
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -16,7 +15,7 @@ from cgttrl.errors import InputError
 from cgttrl.retrieval.index import Index, best_first, fit_index
 from cgttrl.retrieval.near_copy import Wording, is_near_copy
 from cgttrl.retrieval.texts import Texts
-from cgttrl.storage import write_private
+from cgttrl.storage import replacing
 
 FORMAT_VERSION = 1  # raise it when the arrays or `terms` change
 _LOOK_AHEAD = 100  # multiple-choice examples that a search passes over for an open question, at most
@@ -79,30 +78,37 @@ class Pool:
 
     def save(self, path: Path) -> None:
         """Write one self-contained file of plain arrays, for `load_pool`."""
-        index, content = self._index, io.BytesIO()
-        np.savez(
-            content,
-            version=FORMAT_VERSION,
-            fingerprint=self.fingerprint,
-            texts=self._texts.utf8,
-            text_starts=self._texts.starts,
-            terms=index.vocabulary.utf8,
-            term_starts=index.vocabulary.starts,
-            idf=index.idf,
-            starts=index.starts,
-            rows=index.rows,
-            weights=index.weights,
-        )
-        write_private(Path(path), content.getvalue())
+        index, path = self._index, Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with replacing(path) as file:
+            np.savez(
+                file,
+                version=FORMAT_VERSION,
+                fingerprint=self.fingerprint,
+                texts=self._texts.utf8,
+                text_starts=self._texts.starts,
+                terms=index.vocabulary.utf8,
+                term_starts=index.vocabulary.starts,
+                idf=index.idf,
+                starts=index.starts,
+                rows=index.rows,
+                weights=index.weights,
+            )
 
 
-def fingerprint(examples: Sequence[Example]) -> str:
-    return _fingerprint(_pack(examples))
+def pack(examples: Iterable[Example]) -> Texts:
+    return Texts.pack(text for example in examples for text in (example.question, example.solution, example.answer))
 
 
-def build_pool(examples: Sequence[Example]) -> Pool:
-    texts = _pack(examples)
-    return Pool(_fingerprint(texts), texts, fit_index([example.question for example in examples]))
+def fingerprint(texts: Texts) -> str:
+    digest = hashlib.sha256(texts.starts.astype("<i8").tobytes())
+    digest.update(texts.utf8.data)
+    return digest.hexdigest()
+
+
+def build_pool(texts: Texts) -> Pool:
+    """From packed examples, which take half the memory of the examples themselves."""
+    return Pool(fingerprint(texts), texts, fit_index([texts[start] for start in range(0, len(texts), 3)]))
 
 
 def load_pool(path: Path) -> Pool:
@@ -117,13 +123,3 @@ def load_pool(path: Path) -> Pool:
     except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is missing, damaged or not a saved pool ({error}). Restore it from a copy.") from None
     raise InputError(f"{path} has pool format {version}, not {FORMAT_VERSION}. Use the cgttrl version that wrote it.")
-
-
-def _pack(examples: Sequence[Example]) -> Texts:
-    return Texts.pack(text for example in examples for text in (example.question, example.solution, example.answer))
-
-
-def _fingerprint(texts: Texts) -> str:
-    digest = hashlib.sha256(texts.starts.astype("<i8").tobytes())
-    digest.update(texts.utf8.data)
-    return digest.hexdigest()

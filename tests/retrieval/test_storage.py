@@ -27,7 +27,7 @@ def source(tmp_path):
 @pytest.fixture
 def builds(monkeypatch):
     built, build_pool = [], cache.build_pool
-    monkeypatch.setattr(cache, "build_pool", lambda examples: built.append(examples) or build_pool(examples))
+    monkeypatch.setattr(cache, "build_pool", lambda texts: built.append(texts) or build_pool(texts))
     return built
 
 
@@ -36,6 +36,18 @@ def test_an_index_is_built_once_even_by_rivals(source, builds):
         fingerprints = {pool.fingerprint for pool in threads.map(open_pool, [source] * 4)}
     assert len(builds) == 1
     assert fingerprints == {open_pool(ROWS).fingerprint}
+
+
+def test_a_built_in_pool_is_generated_again_only_when_its_code_changes(tmp_path, monkeypatch):
+    assert len(cache._generators()) > 1
+    code, generated = tmp_path / "templates.py", []
+    monkeypatch.setattr(cache, "_generators", lambda: [code])
+    monkeypatch.setattr("cgttrl_pools.starter", lambda: generated.append(code.read_text()) or ROWS)
+    for text in ("first", "first", "second"):
+        code.write_text(text)
+        assert len(open_pool("starter")) == 2
+    assert generated == ["first", "second"]
+    assert len(open_pool("demo")) == 16
 
 
 def test_other_content_or_columns_are_indexed_anew(source):
