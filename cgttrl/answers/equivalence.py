@@ -11,6 +11,9 @@ from cgttrl.answers.units import unit_key
 
 _remember = lru_cache(maxsize=4096)  # a vote compares each answer with every other
 
+_MONTH_NUMBERS = {name[:length]: n for n, name in enumerate(MONTHS.split("|"), 1) for length in (3, None)}
+_MONTH = "|".join(_MONTH_NUMBERS)
+
 
 def equivalent(a: str, b: str) -> bool:
     """Whether two bare answers mean the same. Symmetric; False whenever equality cannot be shown."""
@@ -57,17 +60,18 @@ def _text_key(answer: str) -> object:
 
 
 def _date(answer: str) -> tuple[int, int, int] | None:
-    """Year, month and day. Slashes are read month first."""
+    """Year, month and day. Slashes are read month first wherever they can be, and dots day first."""
     text = re.sub(r"(?<=\d)(?:st|nd|rd|th)|,| of", "", answer.lower())
     for layout in (
+        r"(?P<day>1[3-9]|[23]\d)/(?P<month>0?\d|1[0-2])/(?P<year>\d{4})",
         r"(?P<month>\d\d?)/(?P<day>\d\d?)/(?P<year>\d{4})",
-        r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)",
-        rf"(?P<month>{MONTHS}) (?P<day>\d\d?)(?: (?P<year>\d{{4}}))?",
-        rf"(?P<day>\d\d?) (?P<month>{MONTHS})(?: (?P<year>\d{{4}}))?",
+        r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
+        r"(?P<year>\d{4})([-/])(?P<month>\d\d)\2(?P<day>\d\d)",
+        rf"(?P<month>{_MONTH}) (?P<day>\d\d?)(?: (?P<year>\d{{4}}))?",
+        rf"(?P<day>\d\d?)[ -](?P<month>{_MONTH})(?:[ -](?P<year>\d{{4}}))?",
     ):
         if date := re.fullmatch(layout, text):
-            month = int(date["month"]) if date["month"].isdigit() else MONTHS.split("|").index(date["month"]) + 1
-            return int(date["year"] or 0), month, int(date["day"])
+            return int(date["year"] or 0), _MONTH_NUMBERS.get(date["month"]) or int(date["month"]), int(date["day"])
     return None
 
 

@@ -18,7 +18,7 @@ _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9
 _SCALES |= {"lakh": 10**5, "crore": 10**7, "万": 10**4, "亿": 10**8, "億": 10**8}
 _SCALE = rf"(?:{'|'.join(_SCALES)})(?![a-z])"
 
-_GROUPED = r"[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3}|(?: \d{3})+)(?!\d)"  # 1,200,000  12,00,000  1 200 000
+_GROUPED = r"[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d){1,9},\d{3}|(?: \d{3})+)(?!\d)"  # 1,200,000  12,00,000  1 200 000
 _DECIMAL = rf"(?:(?:{_GROUPED}|\d+)(?:\.\d+)?|\.\d+)"
 _EUROPEAN = r"(?:[1-9]\d{0,2}(?:\.\d{3})+,\d+|0,\d+|\d{4,},\d\d?)(?![\d,])"  # commas that cannot group thousands
 _IN_DIGITS = rf"(?:\d+ (?:and )?\d+/\d+|{_EUROPEAN}|{_DECIMAL}(?:e[-+]?\d\d?(?!\d)|/{_DECIMAL})?)"

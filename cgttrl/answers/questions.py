@@ -55,7 +55,7 @@ class Question:
         value, unit = split_unit(answer)
         if value.upper() in self.options:
             return value.upper()
-        labelled = re.match(r"\(?([A-Z])[).:]|\(([a-z])\)", without_markup(answer))
+        labelled = re.match(r"\(?([A-Z])[).:]|\(([a-z])\)", without_markup(answer[:LONGEST_ANSWER]))
         if labelled and (letter := (labelled[1] or labelled[2]).upper()) in self.options:
             return letter
         options = {letter: split_unit(option) for letter, option in self.options.items()}

@@ -18,6 +18,7 @@ _CHARACTERS = str.maketrans(
     | {"⁄": "/", "’": "'", "“": '"', "”": '"', "。": ". ", "٫": ".", "٬": ",", "٪": "%"}
     | {vulgar: " " + unicodedata.normalize("NFKC", vulgar).replace("⁄", "/") for vulgar in "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"}
 )
+_NOT_ASCII = r"[\x00-\x7f]?[^\x00-\x7f]{1,200}"  # in pieces, as a run of accents takes quadratic time to normalise
 _SYMBOLS = {"π": r"\pi ", "∞": r"\infty ", "×": r"\times ", "·": r"\cdot ", "÷": "/", "±": r"\pm ", "∪": r"\cup "}
 _SYMBOLS |= {"≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "≈": r"\approx "}
 _MARKUP = [
@@ -55,8 +56,8 @@ def plain_characters(text: str) -> str:
     if text.isascii():
         return text
     text = re.sub("[⁻⁰¹²³⁴-⁹]+", r"^{\g<0>}", text)  # NFKC alone would turn 5² into 52
-    text = unicodedata.normalize("NFKC", text.translate(_CHARACTERS)).translate(_CHARACTERS)
-    return re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text)
+    text = re.sub(_NOT_ASCII, lambda piece: unicodedata.normalize("NFKC", piece[0]), text.translate(_CHARACTERS))
+    return re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text.translate(_CHARACTERS))
 
 
 def normalise(answer: str) -> str:

@@ -18,6 +18,8 @@ from cgttrl.answers import equivalent
         ("The Eiffel Tower", "eiffel tower"),
         ("cat, dog", "cat dog"),
         ("12/25/1937", "25th December 1937"),
+        *(("February 29, 2024", day) for day in ("29/02/2024", "29.02.2024", "2024/02/29", "29-Feb-2024")),
+        ("01/02/2024", "Jan 2, 2024"),
         ("3 pm", "3:00 PM"),
         (r"\frac{\pi}{2}", "π/2"),
         (r"\sqrt{8}", "2√2"),

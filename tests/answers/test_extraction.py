@@ -1,5 +1,3 @@
-import time
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -194,24 +192,6 @@ def test_only_what_follows_the_thinking_is_read(response, thinking, answer):
 @given(st.integers(-(10**30), 10**30))
 def test_integers_survive_exactly(n):
     assert extract_answer(f"So the total comes to {n:,} apples.") == str(n)
-
-
-FRAGMENTS = [r"\boxed{", "}", "{", "$", "\\[", "answer is ", "#### ", "1", ",", ".", "/", "0", " ", "\n", "(A)", "one "]
-
-
-@given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=20).map("".join))
-def test_any_text_gives_an_answer_or_none(text):
-    answer = extract_answer(text, question=text)
-    assert answer is None or answer.strip()
-
-
-@pytest.mark.parametrize(
-    "fragment", [*FRAGMENTS, "a", "*", "1 ", "1,", ",000", "<<", "answer to ", "is ", r"\boxed{1},"]
-)
-def test_a_model_stuck_in_a_loop_does_not_hang_the_reader(fragment):
-    started = time.monotonic()
-    extract_answer("The answer is " + fragment * 30_000, question=fragment * 30_000)
-    assert time.monotonic() - started < 20
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,12 @@ def test_a_hopeless_answer_runs_into_the_time_limit_once_in_a_vote(monkeypatch):
     assert len(starts) == 1
 
 
+def test_towers_and_deep_brackets_equal_nothing(monkeypatch):
+    monkeypatch.setattr(symbolic, "TIME_LIMIT", 1.0)
+    for formula in "9**9**9", "9^{9^9}", "(" * 290 + "x" + ")" * 290, "(" * 10**6:
+        assert not equivalent(formula, "1+1")
+
+
 def test_code_in_an_answer_is_not_run(tmp_path):
     path = tmp_path / "written"
     assert not equivalent(f"open({str(path)!r}, 'w')", "1+1")
