@@ -53,6 +53,10 @@ def incorrect_columns(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in names if re.fullmatch(r"incorrectanswer\d+", plain_name(name)))
 
 
+def has_options(names: tuple[str, ...], columns: Columns) -> bool:
+    return bool(matching_columns(names, "options", columns) or option_columns(names) or incorrect_columns(names))
+
+
 def missing_column(role: str, names: Sequence[str], columns: Columns) -> str:
     chosen = getattr(columns, role)
     wanted = f"no column named {chosen!r}" if chosen else f"no {role} column ({', '.join(USUAL_NAMES[role][:4])})"

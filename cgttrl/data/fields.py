@@ -3,10 +3,9 @@
 import re
 from string import ascii_uppercase as LETTERS
 
+from cgttrl.data.limits import MAX_QUESTION_CHARACTERS
 from cgttrl.data.options import mixed_options, option_letter, read_options, with_options
 from cgttrl.data.row import Row
-
-MAX_QUESTION_CHARACTERS = 100_000
 
 _FINAL_LINE = re.compile(r"####([^#\n]+)\Z")
 _CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*>>")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cgttrl.data.columns import Wanted, matching_columns, plain_name
+from cgttrl.data.limits import check_rows
 from cgttrl.data.row import Row, make_row
 from cgttrl.errors import InputError
 
@@ -15,11 +16,13 @@ _LIST_NAMES = ("examples", "questions", "data", "rows", "items")
 
 
 def json_rows(text: str, path: Path, wanted: Wanted, *, one_a_line: bool) -> Iterator[Row]:
+    check_rows(text.count("\n" if one_a_line else "\n{"), path)
     for line, value, is_whole_file in _values(text, path, one_a_line):
         items = _listed_rows(value, wanted) if is_whole_file else None
         if items is None:
             yield make_row(f"{path}, line {line}", value, wanted.columns)
         else:
+            check_rows(len(items), path)
             for position, item in enumerate(items, 1):
                 yield make_row(f"{path}, item {position}", item, wanted.columns)
 
@@ -43,7 +46,8 @@ def _values(text: str, path: Path, one_a_line: bool, line: int = 1) -> Iterator[
         except json.JSONDecodeError as error:
             # A cut-off line is only noticed on the next one, which is not at fault.
             line = error.lineno if is_first and not one_a_line else line
-            raise InputError(f"{path}, line {line}: broken JSON ({error.msg}). Mend or remove that line.") from None
+            near = text[max(error.pos - 20, previous) : error.pos + 20]
+            raise InputError(f"{path}, line {line}: broken JSON near {near!r} ({error.msg}). Mend it.") from None
         except RecursionError:
             raise InputError(f"{path}, line {line}: the JSON is nested too deeply. Use flat rows.") from None
         except ValueError as error:

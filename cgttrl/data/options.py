@@ -5,11 +5,15 @@ import hashlib
 import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from cgttrl.data.columns import incorrect_columns, option_columns
+from cgttrl.data.limits import MAX_QUESTION_CHARACTERS
 from cgttrl.data.row import Row
+
+_QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 
 
 def read_options(row: Row) -> list[str]:
@@ -65,13 +69,23 @@ def _as_list(value: Any, row: Row) -> list[Any]:
     text = row.as_text(value, "options")
     if not text:
         return []
-    if re.match(r"""\[\s*["'\d-].*\]$""", text, re.DOTALL):  # a list, as pandas writes it into a CSV cell
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return list(ast.literal_eval(text))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            pass
+    if len(text) > MAX_QUESTION_CHARACTERS:
+        raise row.error(f"the options have {len(text):,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}.")
+    if isinstance(written := _python_value(text), list | dict):
+        return _as_list(written, row)
+    is_mapping = text.startswith("{'")  # one that holds arrays, whose line breaks part nothing
     for separator in (r"\n", r"\|", r"[,;]?\s(?=\(?[B-Z]\))", ";"):
-        if len(parts := re.split(separator, text)) > 1:
+        if len(parts := re.split(separator, text)) > 1 and not is_mapping:
             return [part for part in parts if part.strip()]
     raise row.error(f"cannot tell the options apart in {text[:40]!r}. Separate them with | or with line breaks.")
+
+
+def _python_value(text: str) -> Any:
+    """A list, an array or a mapping, as pandas writes it into a cell. None for any other text."""
+    if re.fullmatch(rf"\[(?:\s*+{_QUOTED})++\s*+\]", text):  # an array has no commas, and Python would join its items
+        text = f"[{', '.join(re.findall(_QUOTED, text))}]"
+    if re.match(r"""[\[{]\s*["'\d-]""", text):
+        errors = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+        with suppress(*errors), warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(text)
+    return None

@@ -22,8 +22,11 @@ def read_questions(source: Source, columns: Columns = USUAL_COLUMNS) -> list[Que
 
 def read_answer_key(source: Source, columns: Columns = USUAL_COLUMNS) -> list[str | None]:
     """The gold answers, aligned with `read_questions`. They are for scoring only."""
-    rows = read_rows(source, Wanted("question", columns, QUESTION_SPLIT))
-    return [solution_and_answer(row)[1] or None for row in rows]
+    answers = []
+    for row in read_rows(source, Wanted("question", columns, QUESTION_SPLIT)):
+        question_text(row)  # a row that is no question, such as one of totals, has no answer either
+        answers.append(solution_and_answer(row)[1] or None)
+    return answers
 
 
 def read_examples(source: Source, columns: Columns = USUAL_COLUMNS) -> list[Example]:
@@ -34,19 +37,19 @@ def read_examples(source: Source, columns: Columns = USUAL_COLUMNS) -> list[Exam
 
 def read_responses(source: Source, columns: Columns = USUAL_COLUMNS) -> list[Response]:
     """Responses to grade. Each needs a gold answer; the response itself may be empty."""
-    return [
-        Response(
-            response=row.text("response", required=True),
-            answer=_solution_and_required_answer(row)[1],
-            question=question_text(row) if row.text("question") else "",
-        )
-        for row in read_rows(source, Wanted("response", columns, QUESTION_SPLIT))
-    ]
+    return [_response(row) for row in read_rows(source, Wanted("response", columns, QUESTION_SPLIT))]
+
+
+def _response(row: Row) -> Response:
+    response, question = row.text("response", required=True), question_text(row) if row.text("question") else ""
+    if row.column("question") and not (question or response):  # such as a row of totals
+        raise row.error("there is neither a question nor a response. Fill one in, or remove the row.")
+    return Response(response, _solution_and_required_answer(row)[1], question)
 
 
 def _solution_and_required_answer(row: Row) -> tuple[str, str]:
     solution, answer = solution_and_answer(row)
     if not answer:
         name = row.column("answer", required=True)
-        raise row.error(f"the answer in {name!r} is empty. Fill it in, or remove the row.")
+        raise row.error(f"the answer in {name!r} is empty or n/a. Fill it in, or remove the row.")
     return solution, answer

@@ -2,8 +2,10 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -11,7 +13,22 @@ from cgttrl.data.columns import matching_columns, missing_column
 from cgttrl.data.records import Columns
 from cgttrl.errors import InputError
 
+RETYPE = "Format the cell as text, and retype it."
+
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_TERMINAL_NOISE = re.compile(r"\x1b\[[\d;]*m|\0")  # colours hold digits, which would pass for an answer
+_WORD = re.compile(r"\S{1,200}")  # composing takes quadratic time in a run of accents
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A cell whose value is lost or in doubt. It is an error only in a column that is read."""
+
+    holds: str  # what, and the remedy
+
+
+def failed_formula(error: str) -> Unreadable:
+    return Unreadable(f"the spreadsheet error {error[:40]!r}. Mend the formula. To mean this text, put it in `...`.")
 
 
 @dataclass(frozen=True)
@@ -41,7 +58,11 @@ class Row:
         if isinstance(value, str):
             if not value.isascii() and _HALF_CHARACTER.search(value):
                 raise self.error(f"{name!r} holds half of a Unicode character. Remove it, or write it whole.")
-            return value.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ").strip()
+            return _tidy(value)
+        if isinstance(value, Unreadable):
+            raise self.error(f"{name!r} holds {value.holds}")
+        if isinstance(value, datetime):
+            return str(value).removesuffix(" 00:00:00")
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return ""
         if isinstance(value, float):
@@ -49,6 +70,14 @@ class Row:
         if isinstance(value, Mapping | list | tuple | set | bytes):
             raise self.error(f"{name!r} holds a {type(value).__name__} value. It must be text or a number.")
         return str(value)
+
+
+def _tidy(text: str) -> str:
+    if "\x1b" in text or "\0" in text:
+        text = _TERMINAL_NOISE.sub("", text)
+    if not unicodedata.is_normalized("NFC", text):  # macOS may keep an accent apart from its letter
+        text = _WORD.sub(lambda word: unicodedata.normalize("NFC", word[0]), text)
+    return text.replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def make_row(place: str, item: Any, columns: Columns) -> Row:

@@ -8,6 +8,7 @@ from pathlib import Path
 from cgttrl.data import hub
 from cgttrl.data.columns import Wanted
 from cgttrl.data.files import check_file, file_rows
+from cgttrl.data.limits import check_rows
 from cgttrl.data.records import USUAL_COLUMNS, Example, Question, Response, Source
 from cgttrl.data.row import Row, make_row
 from cgttrl.errors import InputError
@@ -15,6 +16,7 @@ from cgttrl.storage import data_folder
 
 BUILT_IN = ("starter", "demo", "logic")
 POOL_NAME = re.compile(r"\w[\w-]{0,59}")  # no dot or slash, so a name is never taken for a data file
+_SHEET = re.compile(r"(?i)(.+\.xls[xm]):([^:/\\]+)")  # a sheet's name holds none of these
 
 
 def added_pools_folder() -> Path:
@@ -39,8 +41,8 @@ def describe(source: Source) -> str:
 
 
 def source_files(source: Source, split: str, *, streamed: bool = False) -> list[Path]:
-    """The files behind a source, fetched if need be. Built-in sets and sequences have none."""
-    if not isinstance(source, str | os.PathLike) or is_built_in(source):
+    """The files behind a source, fetched if need be. Built-in sets, sequences and named sheets are not whole files."""
+    if not isinstance(source, str | os.PathLike) or is_built_in(source) or _SHEET.fullmatch(os.fspath(source)):
         return []
     if isinstance(source, str) and source.startswith(hub.PREFIX):
         return [check_file(path, streamed) for path in hub.dataset_files(source, split)]
@@ -57,12 +59,13 @@ def source_files(source: Source, split: str, *, streamed: bool = False) -> list[
 
 def read_rows(source: Source, wanted: Wanted) -> Iterator[Row]:
     """Every row of the source, which must have at least one."""
-    rows = _rows(source, wanted)
-    first = next(rows, None)
-    if first is None:
-        raise InputError(f"There are no {wanted.role}s in {describe(source)}. Add at least one.")
-    yield first
-    yield from rows
+    count, name = 0, describe(source)
+    for count, row in enumerate(_rows(source, wanted), 1):
+        if not wanted.streamed:
+            check_rows(count, name)
+        yield row
+    if not count:
+        raise InputError(f"There are no {wanted.role}s in {name}. Add at least one.")
 
 
 def _rows(source: Source, wanted: Wanted) -> Iterator[Row]:
@@ -72,6 +75,8 @@ def _rows(source: Source, wanted: Wanted) -> Iterator[Row]:
         import cgttrl_pools
 
         yield from _memory_rows(getattr(cgttrl_pools, str(source))(), str(source), wanted)
+    elif named := _SHEET.fullmatch(os.fspath(source)):
+        yield from file_rows(check_file(Path(named[1])), wanted, sheet=named[2])
     else:
         for path in source_files(source, wanted.split, streamed=wanted.streamed):
             yield from file_rows(path, wanted)

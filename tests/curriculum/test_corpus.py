@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.metadata import version
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -11,7 +12,7 @@ import pytest
 
 from cgttrl.curriculum.corpus import gym, open_corpus, opening
 from cgttrl.curriculum.task import Task
-from cgttrl.data import Columns, files, read_questions
+from cgttrl.data import Columns, files, limits, read_questions
 from cgttrl.errors import Cancelled, InputError
 from cgttrl.storage import json_lines
 
@@ -39,7 +40,7 @@ def only(row):
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.parquet"])
 def test_a_file_past_the_usual_limit_is_streamed(tmp_path, monkeypatch, name):
     path = write(tmp_path / name, [vars(task) for task in TASKS * 500])
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 20_000)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 20_000)
     monkeypatch.setattr(files, "_LARGE_FILE_BYTES", 100)
     corpus = open_corpus([path])
     assert list(corpus) == TASKS * 500
@@ -145,6 +146,12 @@ def test_a_task_that_cannot_be_verified_is_refused_by_place(row, cause):
 def test_bad_gym_names_are_refused(name):
     with pytest.raises(InputError, match="reasoning-gym"):
         open_corpus([f"reasoning-gym:{name}"])
+
+
+def test_gym_names_its_extra_where_it_is_missing(monkeypatch):
+    monkeypatch.setattr(gym, "version", lambda _: version("not-installed-anywhere"))
+    with pytest.raises(InputError, match=r"pip install .*\[gym\]"):
+        open_corpus(["reasoning-gym:3"])
 
 
 class TestGym:

@@ -41,6 +41,8 @@ def test_conventions_of_well_known_sets(row, example):
         {"choices": {"text": ["1", "2", "3"], "label": ["A", "B", "C"]}, "answerKey": "b"},
         {"options": {"A": "1", "B": "2", "C": "3"}, "answer": "2"},
         {"options": "['1', '2', '3']", "answer": "B"},
+        {"options": "['1' '2'\n '3']", "answer": "B"},
+        {"options": '{"A": "1", "B": "2", "C": "3"}', "answer": "B"},
         {"options": "1 | 2 | 3", "answer": "B"},
         {"options": "A) 1, B) 2, C) 3", "answer": "B) 2"},
         {"A": 1, "B": 2, "C": 3, "D": None, "answer": "B"},

@@ -2,6 +2,8 @@ import csv
 import gzip
 import io
 import json
+import unicodedata
+from datetime import datetime
 
 import pyarrow
 import pyarrow.parquet
@@ -9,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cgttrl.data import Columns, Question, files, read_answer_key, read_questions, read_responses
+from cgttrl.data import Columns, Question, read_answer_key, read_questions, read_responses
 from cgttrl.errors import InputError
 
 TEXTS = ["Zoë has 3, Ann 4. Sum?", "Half of 5?"]
@@ -47,6 +49,12 @@ SAME_ROWS = {
     "joined.csv": TABLE.replace("7\n", "7\nquestion,answer\n"),
     "semicolons.csv": " Problem ; TARGET \nZoë has 3, Ann 4. Sum?;7\nHalf of 5?;2.5",
     "index.csv": ',question,answer\n0, "Zoë has 3, Ann 4. Sum?", 7\n1,Half\xa0of\xa05?,2.5\n',
+    "wrapped.csv": TABLE.replace("answer", '"Correct\nanswer"'),
+    "decimal-comma.csv": "question;answer\nZoë has 3, Ann 4. Sum?;7\nHalf of 5?;2,5",
+    "macos.csv": unicodedata.normalize("NFD", TABLE),
+    "colours.jsonl": LINES.replace("Half", r"\u001b[32mHalf\u001b[0m"),
+    "excel.txt": "Question\tAnswer\nZoë has 3, Ann 4. Sum?\t7\nHalf of 5?\t2.5\n",
+    "renamed.txt": TABLE,
     "tabs.tsv": "question\tanswer\t\nZoë has 3, Ann 4. Sum?\t7\t\nHalf of 5?\t2.5\n",
 }
 
@@ -64,6 +72,7 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, name):
         ("lines.txt", f"{TEXTS[0]}\r\n\r\n  {TEXTS[1]}"),
         ("bare.csv", f"Questions\nquestion\n{TEXTS[0]}\n{TEXTS[1]}\n"),
         ("quoted.csv", f'Questions\n"{TEXTS[0]}"\n{TEXTS[1]}\n'),
+        ("header.txt", f"Questions:\n{TEXTS[0]}\n{TEXTS[1]}\n"),
         ("strings.json", json.dumps(TEXTS)),
     ],
 )
@@ -97,7 +106,12 @@ BAD_FILES = {
     "huge.txt": ("a" * 100_001, "line 1: .*limit is 100,000"),
     "cut.jsonl.gz": (gzip.compress(LINES.encode())[:-9], "gzip"),
     "cut.parquet": (parquet(ROWS)[:-9], "Parquet"),
-    "sheet.xlsx": ("PK", "unknown file type"),
+    "page.html": ("<p>", "unknown file type"),
+    "fence.json": ('```json\n["a"]\n```', "line 1: broken JSON near '```json"),
+    "error.csv": ("question\n#NAME?\n", "line 2: .*spreadsheet error '#NAME"),
+    "options.txt": ("Pick.\nA) cat\nB) dog\n", "line 2: this looks like an option"),
+    "quote.tsv": ('question\tanswer\n"Why?\t1\nHow?\t2\n', "line 2: a quote is not closed"),
+    **{f"sheet.{ending}": ("", "export it as .xlsx") for ending in ("xls", "ods", "numbers")},
 }
 
 
@@ -115,14 +129,6 @@ def test_missing_sources_are_refused(tmp_path):
             read_questions(source)
 
 
-def test_the_size_limit_counts_unpacked_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 1000)
-    content = b"Why?\n" * 1000
-    for path in write(tmp_path, "a.txt", content), write(tmp_path, "a.txt.gz", gzip.compress(content)):
-        with pytest.raises(InputError, match="the limit"):
-            read_questions(path)
-
-
 def test_a_named_column_finds_the_header_and_must_exist(tmp_path):
     path = write(tmp_path, "a.csv", "Blatt 1\nAufgabe;Wert\nWarum?;3\n")
     assert read_answer_key(path, Columns(question="aufgabe", answer="Wert")) == ["3"]
@@ -133,6 +139,70 @@ def test_a_named_column_finds_the_header_and_must_exist(tmp_path):
 def test_empty_and_very_long_responses_are_rows(tmp_path):
     path = write(tmp_path, "a.csv", f"response,answer\n,3\n{'x' * 200_000},4\n")
     assert [(len(row.response), row.answer) for row in read_responses(path)] == [(0, "3"), (200_000, "4")]
+
+
+def answers_file(folder, separator, answers):
+    content = io.StringIO()
+    csv.writer(content, delimiter=separator).writerows([("question", "answer"), *(("Q?", each) for each in answers)])
+    return write(folder, "a.csv", content.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("separator", "written", "read"),
+    [
+        (";", ["2,5", "12.000", "1,250", "12,5 %", "3, 4"], ["2.5", "12000", "1.250", "12.5 %", "3, 4"]),
+        (",", ["1.234,5", "12.000", "1\xa0234,5"], ["1234.5", "12000", "1234.5"]),
+        (";", ["2.5", "3.142", "1,200"], ["2.5", "3.142", "1,200"]),
+        (",", ["1,200", "3.142"], ["1,200", "3.142"]),
+        (",", [r"\frac{1}{2}", "2,5"], [r"\frac{1}{2}", "2,5"]),
+        (",", ["n/a", "NaN", "None", "Na", r"\boxed{NaN}"], [None, None, "None", "Na", "NaN"]),
+    ],
+)
+def test_a_column_of_answers_settles_how_each_is_read(tmp_path, separator, written, read):
+    assert read_answer_key(answers_file(tmp_path, separator, written)) == read
+
+
+@pytest.mark.parametrize(
+    ("separator", "answer", "cause"),
+    [
+        (",", "2,5", "two ways"),
+        (";", "1.200", "two ways"),
+        (",", "3-Apr", "a fraction"),
+        (",", "Jan-50", "a fraction"),
+        (",", "1.23457E+11", "rounds"),
+        (",", "(12)", "negative"),
+        (",", "#DIV/0!", "spreadsheet error"),
+    ],
+)
+def test_a_doubtful_answer_is_refused_only_when_answers_are_read(tmp_path, separator, answer, cause):
+    path = answers_file(tmp_path, separator, ["7", answer])
+    assert len(read_questions(path)) == 2
+    with pytest.raises(InputError, match=f"line 3: 'answer' holds .*{cause}"):
+        read_answer_key(path)
+
+
+def test_an_answer_stays_as_its_option_is_written(tmp_path):
+    assert read_answer_key(write(tmp_path, "a.csv", "question;A;B;C;answer\nHalf of 5?;2;2,5;3;2,5\n")) == ["B"]
+
+
+def test_a_cell_between_tabs_may_begin_with_a_quotation(tmp_path):
+    path = write(tmp_path, "a.tsv", 'question\tanswer\n"Emma" is by whom?\tAusten\n')
+    assert read_questions(path) == [Question("1", '"Emma" is by whom?')]
+
+
+def test_a_row_of_totals_is_neither_graded_nor_an_answer(tmp_path):
+    path = write(tmp_path, "a.csv", "id,question,response,answer\n1,Sum?,7,7\nTotal,,,7\n")
+    for read in read_responses, read_answer_key:
+        with pytest.raises(InputError, match=r"line 3: .*question"):
+            read(path)
+
+
+@pytest.mark.parametrize(
+    ("column", "answer"), [(pyarrow.array([0.1], "float32"), "0.1"), ([datetime(2024, 2, 29)], "2024-02-29")]
+)
+def test_parquet_types_are_read_as_they_were_written(tmp_path, column, answer):
+    pyarrow.parquet.write_table(pyarrow.table({"question": ["Q?"], "answer": column}), tmp_path / "a.parquet")
+    assert read_answer_key(tmp_path / "a.parquet") == [answer]
 
 
 @given(texts=st.lists(st.text('ab,;|\t"\n 字').map("Q{}?".format), min_size=1), separator=st.sampled_from(",;\t|"))

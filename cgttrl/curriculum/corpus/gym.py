@@ -4,11 +4,12 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 from typing import Any
 
 from cgttrl.curriculum.task import Task
 from cgttrl.errors import InputError
+from cgttrl.runtimes import needing_extra
 
 NAME = "reasoning-gym"
 DEFAULT_SIZE = 10_000
@@ -44,7 +45,8 @@ def parse(source: str) -> Request:
 
 
 def identity(request: Request) -> list[Any]:
-    return [NAME, _version(), request.generators, request.size]
+    with needing_extra("gym", "This corpus"):
+        return [NAME, version(NAME), request.generators, request.size]
 
 
 def generate(request: Request, on_progress: Callable[[str, float], None]) -> Iterator[Task]:
@@ -80,8 +82,8 @@ def check_entry(tests: str) -> None:
 @cache
 def _generator(name: str) -> Any:
     _check_generator(name)
-    _version()
-    import reasoning_gym
+    with needing_extra("gym", "This corpus"):
+        import reasoning_gym
 
     return reasoning_gym.create_dataset(name, seed=0, size=MAX_SIZE)
 
@@ -89,10 +91,3 @@ def _generator(name: str) -> Any:
 def _check_generator(name: str) -> None:
     if name not in GENERATORS:
         raise InputError(f"{name!r} is not a {NAME} generator that cgttrl runs. Choose from: {', '.join(GENERATORS)}.")
-
-
-def _version() -> str:
-    try:
-        return version(NAME)
-    except PackageNotFoundError:
-        raise InputError(f'{NAME} is not installed. In a clone of cgttrl, run: pip install ".[gym]"') from None

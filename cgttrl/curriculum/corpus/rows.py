@@ -70,7 +70,10 @@ def _tests(cell: Any, row: Row) -> str:
         inputs, outputs = ([test[side] for test in cell] for side in ("input", "output"))
         cell = {"testtype": "stdin", "inputs": inputs, "outputs": outputs}
     if isinstance(cell, Mapping | list):
-        return json.dumps(cell, default=str)
+        try:
+            return json.dumps(cell, default=str)
+        except RecursionError:
+            raise row.error("the tests are nested too deeply. Flatten them.") from None
     return str(cell) if row.as_text(cell, "tests") else ""  # untidied, as every character of a test counts
 
 
@@ -95,7 +98,7 @@ def _lines(row: Row, cells: Mapping[str, Any], name: str) -> list[str]:
 def _tested_function(asserts: list[str], solution: str) -> str:
     """The first call to what the solution defines; without a solution, to what Python does not."""
     called = re.findall(r"(?<![\w.])(?!(?:assert|not|in|and|or)\b)([^\W\d]\w*)\s*\(", "\n".join(asserts))
-    defined = re.findall(r"^def\s+(\w+)", solution, re.MULTILINE)
+    defined = set(re.findall(r"^def\s+(\w+)", solution, re.MULTILINE))
     return next((name for name in called if (name in defined if defined else not hasattr(builtins, name))), "")
 
 
@@ -113,4 +116,4 @@ def _docstring(code: str, name: str) -> str:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ""
     text = next(filter(None, map(ast.get_docstring, functions)), "")
-    return re.split(rf"(?im)^\s*(?:>>>|(?:for )?examples?\b|{re.escape(name)}\()", text)[0].strip()
+    return re.split(rf"(?im)^[ \t]*(?:>>>|(?:for )?examples?\b|{re.escape(name)}\()", text)[0].strip()
