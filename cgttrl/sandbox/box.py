@@ -1,36 +1,29 @@
 """Requests to one sandbox's guest. Whatever comes back is bounded in size and time, and read as plain data."""
 
-import marshal
 import os
 import select
 import socket
-import sys
 import time
 import weakref
 from contextlib import ExitStack, suppress
-from functools import cache
-from importlib.util import find_spec
+from contextvars import ContextVar
+from threading import Event
 from typing import Any, Self
 
-from cgttrl.errors import InputError
-from cgttrl.sandbox import view
-from cgttrl.sandbox.jail import REMEDY, Jail, find_bubblewrap, stand_in_user
+from cgttrl.errors import Cancelled, InputError
+from cgttrl.sandbox import bubblewrap
+from cgttrl.sandbox.jail import WATCH_SECONDS, Cell
 from cgttrl.sandbox.limits import Limits, Outcome, Status
 from cgttrl.sandbox.wire import OK, SIZE, decode, encode, refuse
 
 START_SECONDS = 60.0
 CHUNK = 2**18
-# The guest arrives compiled over its channel, so the sandbox needs no sight of this package.
-BOOT = """
-import marshal, posix, sys
-channel = open(posix.dup(0), "rb")
-posix.dup2(posix.open("/dev/null", 0), 0)
-modules, settings = marshal.loads(channel.read(int.from_bytes(channel.read(8), "little")))
-for name, code in modules:
-    sys.modules[name] = type(sys)(name)
-    exec(code, vars(sys.modules[name]))
-sys.modules[name].main(channel, *settings)
-"""
+_cancel: ContextVar[Event | None] = ContextVar("cancel", default=None)
+
+
+def cancel_on(event: Event) -> None:
+    """Once `event` is set, whatever this thread runs in a sandbox is killed, and its call raises Cancelled."""
+    _cancel.set(event)
 
 
 class Stopped(Exception):
@@ -41,21 +34,19 @@ class Box:
     """Starts at once, and is waited for at the first request, so that several can start side by side."""
 
     def __init__(self, limits: Limits) -> None:
-        find_bubblewrap()
+        bubblewrap.find()  # refuses before any call that only Linux has
         self._limits = limits
         self._printed: dict[int, bytearray] = {}  # stdout and stderr, by descriptor
         self._unsent = memoryview(b"")
         with ExitStack() as ours, ExitStack() as theirs:
             self._channel, channel = socket.socketpair()
             ours.enter_context(self._channel).setblocking(False)
-            theirs.enter_context(channel)
+            theirs.enter_context(channel).setblocking(True)  # whatever the application's default timeout
             stdout, stderr = (self._open_stream(ours, theirs) for _ in range(2))
-            # Not -I, which would ignore the fixed hash seed; the environment is ours anyway.
-            command = [sys.executable, "-S", "-P", "-B", "-X", "utf8", "-c", BOOT]
-            self._jail = Jail(command, limits, stdout, stderr, channel.fileno())
-            ours.callback(self._jail.stop)
+            self._cell = Cell(limits, (channel.fileno(), stdout, stderr))
+            ours.callback(self._cell.stop)
             self.close = weakref.finalize(self, ours.pop_all().close)
-        self._queue(marshal.dumps((_guest_modules(), (stand_in_user(), _rlimits(limits), view.packages()))))
+        self._queue(encode([int(limits.scratch_bytes), _rlimits(limits)]))
         self._send()
 
     def __enter__(self) -> Self:
@@ -77,16 +68,16 @@ class Box:
             raise
 
     def wait_until_started(self) -> None:
-        if self._jail.running:
+        if self._cell.started:
             return
         try:
-            self._exchange(time.monotonic() + START_SECONDS, CHUNK, CHUNK)
+            greeting = self._exchange(time.monotonic() + START_SECONDS, CHUNK, CHUNK)
         except Stopped as stopped:
-            self._jail.stop()
+            self._cell.stop()
             reason = self._take_printed(CHUNK)[1].strip() or stopped.args[1]
-            raise InputError(f"the sandbox cannot start here ({reason}). {REMEDY}") from None
+            raise InputError(f"the sandbox cannot start here ({reason}). {bubblewrap.REMEDY}") from None
         self._take_printed(CHUNK)
-        self._jail.running = True
+        self._cell.begin_watch(decode(greeting[:-1]))
 
     def _ask(self, message: bytes, seconds: float) -> Outcome:
         limits, start = self._limits, time.monotonic()
@@ -104,9 +95,9 @@ class Box:
             return Outcome("ok", *self._take_printed(limits.output_bytes), seconds, value)
         except Stopped as stopped:
             seconds = time.monotonic() - start
-            self._jail.stop()
+            self._cell.stop()
             status: Status
-            status, reason = self._jail.breach or stopped.args
+            status, reason = self._cell.breach or stopped.args
             stdout, stderr = self._take_printed(limits.output_bytes)
             self.close()
             return Outcome(status, stdout, f"{stderr}\nsandbox: {reason}\n".lstrip("\n"), seconds)
@@ -116,13 +107,15 @@ class Box:
         poller, reply, missing = select.poll(), bytearray(), SIZE.size
         for source in (self._channel.fileno(), *self._printed):
             poller.register(source, select.POLLIN)
-        size = None
+        size, cancel = None, _cancel.get()
         while missing:
+            if cancel and cancel.is_set():
+                raise Cancelled
             self._send()
             poller.modify(self._channel, select.POLLIN | (select.POLLOUT if self._unsent else 0))
             if (left := deadline - time.monotonic()) <= 0:
                 raise Stopped("timeout", "it ran out of time")
-            for source, event in poller.poll(min(left, 60) * 1000):
+            for source, event in poller.poll(min(left, WATCH_SECONDS) * 1000):
                 if source in self._printed:
                     if not event & select.POLLIN:
                         poller.unregister(source)
@@ -154,9 +147,7 @@ class Box:
         raise Stopped("failed", "it exited or crashed before it had finished")
 
     def _open_stream(self, ours: ExitStack, theirs: ExitStack) -> int:
-        reader, writer = os.pipe()
-        ours.callback(os.close, reader)
-        theirs.callback(os.close, writer)
+        reader, writer = bubblewrap.pipe(ours, theirs)
         os.set_blocking(reader, False)
         os.fchmod(writer, 0o622)  # so that root's stand-in can open /dev/stdout
         self._printed[reader] = bytearray()
@@ -179,8 +170,9 @@ class Box:
 
 
 def _rlimits(limits: Limits) -> dict[str, int]:
+    ours = 1 if bubblewrap.stand_in_user() else 2  # the guest, and the warden if it is the same user
     rlimits = {
-        "RLIMIT_NPROC": int(limits.processes) + (1 if stand_in_user() else 2),  # the guest, and process 1 as one user
+        "RLIMIT_NPROC": int(limits.processes) + ours,
         "RLIMIT_NOFILE": 1024 if limits.gpu else 256,
         "RLIMIT_FSIZE": int(limits.scratch_bytes),
         "RLIMIT_MSGQUEUE": 0,
@@ -188,9 +180,3 @@ def _rlimits(limits: Limits) -> dict[str, int]:
     }
     # Not RLIMIT_AS, which counts libraries that are merely mapped. CUDA reserves far more than it uses even so.
     return rlimits if limits.gpu else rlimits | {"RLIMIT_DATA": int(limits.memory_bytes)}
-
-
-@cache
-def _guest_modules() -> list[tuple[str, Any]]:
-    specs: list[Any] = [find_spec(f"cgttrl.sandbox.{name}") for name in ("wire", "remote", "guest")]
-    return [(spec.name, spec.loader.get_code(spec.name)) for spec in specs]

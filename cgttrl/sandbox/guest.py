@@ -1,18 +1,17 @@
-"""The program inside the sandbox: it binds itself to the limits, then serves requests.
+"""The program in a cell, which serves requests.
 
 Once it has run a candidate's code it is the candidate's to change, so nothing that it says afterwards is trusted.
-It imports as little as it can, and `posix` rather than `os`, since every sandbox pays for its start.
 """
 
-# ruff: noqa: PTH103, PTH113, PTH120, PTH123
+# ruff: noqa: PTH103, PTH109, PTH113, PTH120, PTH123
 from __future__ import annotations
 
 import builtins
-import posix
-import resource
-import struct
+import os
+import signal
 import sys
 
+from cgttrl.sandbox.remote import check, operate
 from cgttrl.sandbox.wire import FAILED, OK, SIZE, decode, encode, refuse
 
 TYPE_CHECKING = False
@@ -20,34 +19,31 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, BinaryIO
 
-SCRATCH = posix.getcwd()
-SIGPIPE, SIGXFSZ = 13, 25
+SCRATCH = os.getcwd()
 
 
 class Guest:
-    """Each public method is a request that the outside can make."""
+    """Each public method but `serve` is a request that the outside can make."""
 
     def __init__(self, channel: BinaryIO) -> None:
         self._channel = channel
-        self._pid = posix.getpid()
+        self._pid = os.getpid()
         self._module = sys.modules["candidate"] = type(sys)("candidate")
         self._objects: list[Any] = [self._module]  # those that a checker refers to by number
 
     def run(self, command: list[str], files: dict[str, bytes], stdin: bytes, collect: list[str]) -> dict[str, bytes]:
-        import os
-
         for name, data in files.items():
             os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
             _write(name, data)
         _give_stdin(stdin)
-        _wait(posix.posix_spawnp(command[0], command, os.environ, setsigdef=(SIGPIPE, SIGXFSZ)))
+        _await_success(os.posix_spawnp(command[0], command, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)))
         return {name: _read(name) for name in collect if os.path.isfile(name)}
 
     def script(self, code: str, preamble: str, stdin: bytes) -> None:
         """Run a Python program in a fork, which is as fresh as a new interpreter and far cheaper."""
         _give_stdin(stdin)
-        if pid := posix.fork():
-            return _wait(pid)
+        if pid := os.fork():
+            return _await_success(pid)
         self._channel.close()
         sys.stdout.reconfigure(line_buffering=False)  # type: ignore[union-attr]
         sys.stdin = sys.__stdin__ = open(0, closefd=False)  # type: ignore[misc]  # noqa: SIM115
@@ -69,25 +65,15 @@ class Guest:
         return vars(self._module)[function](*args, **kwargs)
 
     def operate(self, request: bytes) -> bytes:
-        from cgttrl.sandbox.remote import operate
-
         return operate(request, self._objects)
 
     def check(self, programs: list[str], names: list[str]) -> bool:
-        from cgttrl.sandbox.remote import check
-
         def relay(request: bytes) -> bytes:
             self._send(encode(request), OK)
-            return self._receive()[1]
+            return receive(self._channel)[1]
 
         check(programs, names, relay)
         return True
-
-    def _receive(self) -> list[Any]:
-        header = self._channel.read(SIZE.size)
-        if not header:
-            posix._exit(0)
-        return decode(self._channel.read(SIZE.unpack(header)[0]), refuse)
 
     def _send(self, data: bytes, verdict: bytes) -> None:
         for stream in (sys.stdout, sys.stderr, sys.__stdout__):
@@ -95,48 +81,50 @@ class Guest:
                 stream.flush()
         reply = memoryview(b"".join((SIZE.pack(len(data) + 1), data, verdict)))
         while reply:
-            reply = reply[posix.write(self._channel.fileno(), reply) :]
+            reply = reply[os.write(self._channel.fileno(), reply) :]
 
-    def _serve(self) -> None:
-        self._send(encode(None), OK)
+    def serve(self, greeting: str) -> None:
+        self._send(encode(greeting), OK)
         while True:
-            name, *arguments = self._receive()
+            name, *arguments = receive(self._channel)
             request: Callable[..., Any] = getattr(self, name)
             try:
                 reply = encode(request(*arguments)), OK
             except BaseException as error:
-                if posix.getpid() != self._pid and isinstance(error, SystemExit):
+                if os.getpid() != self._pid and isinstance(error, SystemExit):
                     raise  # a fork ends as any program does: it joins its threads and flushes its files
                 _report(error)
                 reply = b"", FAILED
-            if posix.getpid() != self._pid:
+            if os.getpid() != self._pid:
                 sys.exit(reply[1] == FAILED)
             self._send(*reply)
 
 
-def main(channel: BinaryIO, user: int | None, rlimits: dict[str, int], packages: list[str]) -> None:
-    posix.closerange(channel.fileno() + 1, 1 + max(map(int, posix.listdir("/proc/self/fd"))))
-    if user is not None:
-        posix.setgroups([])
-        posix.setgid(user)
-        posix.setuid(user)
-        for path in (struct.__file__, *packages):
-            if not posix.access(path, posix.R_OK):
-                sys.exit(f"it gives up root, and then cannot read {path}; make Python's files readable by all")
-    for name, most in rlimits.items():
-        kind = getattr(resource, name)
-        hard = resource.getrlimit(kind)[1]
-        resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard),) * 2)
-    posix.set_inheritable(channel.fileno(), False)
+def prepare(packages: list[str]) -> None:
+    """What all guests share, done once before they are forked."""
     sys.path += packages
     sys.argv = ["candidate.py"]
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # keeps what was printed before a kill
     vars(builtins).update(exit=sys.exit, quit=sys.exit)  # `site` would have added them
-    Guest(channel)._serve()
+    compile("", "", "exec")  # the first call takes milliseconds
+
+
+def receive(channel: BinaryIO) -> list[Any]:
+    header = channel.read(SIZE.size)
+    if not header:
+        os._exit(0)
+    return decode(channel.read(SIZE.unpack(header)[0]), refuse)
+
+
+def wait_for(pid: int) -> int:
+    """Its wait status. A process 1 is also handed every orphan, which counts as a process until it is waited for."""
+    while (ended := os.wait())[0] != pid:
+        pass
+    return ended[1]
 
 
 def _write(path: str, data: bytes) -> None:
-    with open(posix.open(path, posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o755), "wb") as file:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o755), "wb") as file:
         file.write(data)
 
 
@@ -147,14 +135,14 @@ def _read(path: str) -> bytes:
 
 def _give_stdin(data: bytes) -> None:
     """As a file without a name, since contest programs ask for its size."""
-    with open(posix.open(SCRATCH, posix.O_TMPFILE | posix.O_RDWR, 0o600), "wb") as file:
-        posix.dup2(file.fileno(), 0)
+    with open(os.open(SCRATCH, os.O_TMPFILE | os.O_RDWR, 0o600), "wb") as file:
+        os.dup2(file.fileno(), 0)
         file.write(data)
         file.seek(0)
 
 
-def _wait(pid: int) -> None:
-    if code := posix.waitstatus_to_exitcode(posix.waitpid(pid, 0)[1]):
+def _await_success(pid: int) -> None:
+    if code := os.waitstatus_to_exitcode(wait_for(pid)):
         raise ChildProcessError(f"the program ended with {f'status {code}' if code > 0 else f'signal {-code}'}")
 
 

@@ -74,7 +74,7 @@ def check(programs: list[str], names: list[str], relay: Callable[[bytes], bytes]
     theirs = {name: ask("getattr", resolve(0), name) for name in names}
     for program in programs:
         scope.update(theirs)  # each time, since the set-up may hold a stub of the function
-        exec(program, scope)  # without `compile`, whose first call takes milliseconds
+        exec(program, scope)
 
 
 def _overwrite(ours: Any, theirs: Any) -> None:

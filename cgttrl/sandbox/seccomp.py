@@ -6,13 +6,13 @@ import struct
 
 MACHINES = ("x86_64", "aarch64")  # each pair of numbers below is in this order
 _AUDIT_ARCH = (0xC000003E, 0xC00000B7)
-_SOCKET, _CLONE = (41, 198), (56, 220)
+_SOCKET, _CLONE, _UNSHARE = (41, 198), (56, 220), (272, 97)
 _MISSING = {
     # The kernel's keyring holds the user's secrets.
     "add_key": (248, 217),
     "request_key": (249, 218),
     "keyctl": (250, 219),
-    # Control of process 1 would let a process outlive the sandbox.
+    # These take control of another process.
     "ptrace": (101, 117),
     "process_vm_writev": (311, 271),
     "pidfd_getfd": (438, 438),
@@ -22,8 +22,7 @@ _MISSING = {
     "shmget": (29, 194),
     "semget": (64, 190),
     "msgget": (68, 186),
-    # A new user namespace could mount more scratch space. The C library falls back from clone3 to clone.
-    "unshare": (272, 97),
+    # Its flags are out of this filter's sight. The C library falls back to clone.
     "clone3": (435, 435),
     # io_uring opens sockets unseen by this filter, and the others are common ways into the kernel.
     "io_uring_setup": (425, 425),
@@ -44,12 +43,14 @@ def program(machine: str) -> bytes:
     first_argument = _step(_LOAD, _FIRST_ARGUMENT)
     # A network namespace confines these families. It does not confine all: vsock reaches a virtual machine's host.
     families = b"".join(_when(_IF_EQUAL, f, allow) for f in (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6))
+    # A new user namespace could mount more scratch space. The other kinds need privileges that only the warden has.
+    flags = first_argument + _when(_IF_ANY_BIT, _CLONE_NEWUSER, forbid) + allow
     native = [
         _step(_LOAD, _NUMBER),
         _when(_IF_AT_LEAST, _X32_CALLS, missing),
         *(_when(_IF_EQUAL, numbers[column], missing) for numbers in _MISSING.values()),
         _when(_IF_EQUAL, _SOCKET[column], first_argument + families + forbid),
-        _when(_IF_EQUAL, _CLONE[column], first_argument + _when(_IF_ANY_BIT, _CLONE_NEWUSER, forbid)),
+        *(_when(_IF_EQUAL, numbers[column], flags) for numbers in (_CLONE, _UNSHARE)),
         allow,
     ]
     return _step(_LOAD, _ARCH) + _when(_IF_EQUAL, _AUDIT_ARCH[column], b"".join(native)) + missing

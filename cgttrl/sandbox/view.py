@@ -2,10 +2,7 @@
 
 import sys
 import sysconfig
-from functools import cache
 from pathlib import Path
-
-from cgttrl.sandbox.limits import Limits
 
 SCRATCH = "/tmp"
 # Not all of /usr: containers keep projects in /usr/src, and /usr/local/etc holds settings.
@@ -18,8 +15,10 @@ _GPU = ["/usr/sbin", "/sbin", "/usr/local/cuda", "/usr/local/nvidia", "/sys/modu
 
 def packages() -> list[str]:
     """Folders of installed packages. The rest of `sys.path`, editable installs included, is the user's own work."""
-    folders = [Path(entry) for entry in sys.path]
-    return [str(f) for f in folders if f.name in ("site-packages", "dist-packages") and f.is_absolute() and f.is_dir()]
+    folders = (
+        entry for entry in map(str, sys.path) if entry.rstrip("/").endswith(("/site-packages", "/dist-packages"))
+    )
+    return [str(folder) for folder in map(Path, folders) if folder.is_absolute() and folder.is_dir()]
 
 
 def environment() -> dict[str, str]:
@@ -28,36 +27,24 @@ def environment() -> dict[str, str]:
     return {"PATH": path, "HOME": SCRATCH, "USER": "sandbox", "LANG": "C.UTF-8", "PYTHONHASHSEED": "0", **threads}
 
 
-def mounts(limits: Limits) -> list[str]:
-    # The scratch folder comes first, since Python may be installed below a folder of the same name.
-    arguments = ["--perms", "1777", "--size", str(int(limits.scratch_bytes)), "--tmpfs", SCRATCH, "--chdir", SCRATCH]
-    arguments += _programs(tuple(packages()), limits.gpu)
-    devices = [
-        "/dev/null",
-        "/dev/zero",
-        "/dev/urandom",
-        *(map(str, Path("/dev").glob("nvidia*")) if limits.gpu else ()),
-    ]
+def mounts(gpu: bool) -> list[str]:
+    """Each cell covers the scratch folder and /proc with its own."""
+    arguments = ["--dir", SCRATCH, "--chdir", SCRATCH, *_programs(gpu)]
+    devices = ["/dev/null", "/dev/zero", "/dev/urandom", *(map(str, Path("/dev").glob("nvidia*")) if gpu else ())]
     arguments += ["--dir", "/dev"]
     for device in devices:
         arguments += ["--dev-bind", device, device]
     links = {"shm": SCRATCH, "random": "urandom", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1"}
     for name, target in (links | {"stderr": "fd/2"}).items():
         arguments += ["--symlink", target, f"/dev/{name}"]
-    arguments += ["--proc", "/proc", "--remount-ro", "/"]
-    if not limits.gpu:
-        return [*arguments, "--remount-ro", "/proc"]
-    for memory in ("/proc/1/mem", "/proc/1/task/1/mem"):  # CUDA writes to /proc, so guard just what matters most
-        arguments += ["--ro-bind", "/dev/null", memory]
-    return arguments
+    return [*arguments, "--proc", "/proc", "--remount-ro", "/"]
 
 
-@cache
-def _programs(installed: tuple[str, ...], gpu: bool) -> list[str]:
+def _programs(gpu: bool) -> list[str]:
     """Only parts of a prefix are shown, since a virtual environment may be the project's own folder."""
     base, executable = Path(sys.base_prefix), Path(sys.executable)
     python = [base / "lib", base / sys.platlibdir, Path(sysconfig.get_path("include")), executable.resolve()]
-    wanted = {*map(Path, [*_SYSTEM, *(_GPU if gpu else ()), *installed]), *python, *(p.resolve() for p in python)}
+    wanted = {*map(Path, [*_SYSTEM, *(_GPU if gpu else ()), *packages()]), *python, *(p.resolve() for p in python)}
     wanted |= {executable, Path(sys.prefix, "pyvenv.cfg")}
     arguments: list[str] = []
     for path in sorted(wanted):

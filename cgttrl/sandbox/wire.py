@@ -3,7 +3,7 @@
 *Plain* data is what may come out: JSON's values, bytes and NumPy arrays. Given a `refer` or a `resolve`, the format
 also keeps tuples, sets, complex numbers and keys of any type, and stands a number in for any other object.
 
-This module runs inside too, where importing `json` or `typing` would cost as much as starting Python.
+This module runs inside too, where each module that is loaded, even `typing`, makes a fork and its exit slower.
 """
 
 from __future__ import annotations

@@ -4,18 +4,19 @@ import json
 import re
 import subprocess
 import sys
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cgttrl.discover.environment import Evaluation, State, group_rewards, open_environment
 from cgttrl.errors import InputError
+from sandbox.walls import SPAWN, alive
 
 TUTORIAL = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/environments.md").read_text(), re.S)[0]
 HEAD = 'description = "A number."\nform = "json"\n'
@@ -57,16 +58,30 @@ def test_the_tutorial_works(file):
 
 
 def test_an_endless_program_is_killed_and_ranks_below_a_negative_score():
-    def sandboxes():
-        return {child.pid for child in psutil.Process().children(recursive=True)}
-
-    before = sandboxes()
-    endless = environment(seconds=1).evaluate(fenced("def solve():\n    while True: pass"), State())
-    assert sandboxes() <= before
+    mark = uuid.uuid4().hex
+    endless = environment(seconds=1).evaluate(fenced(f"{SPAWN}def solve():\n f({mark!r})\n while True: pass"), State())
+    assert not alive(mark)
     valid = environment().evaluate(fenced("def solve(): return -3"), State())
     assert (endless.state, endless.error, valid.state.value) == (None, "the program ran out of time", -3)
     failure, reward = group_rewards([endless, valid])
     assert failure < reward == -3
+
+
+def test_scoring_needs_nothing_of_linux(file):
+    elsewhere = """
+import os, select, signal, socket, subprocess, sys, sysconfig, numpy, typer
+sysconfig.get_config_vars()
+del os.fork, os.getuid, os.sched_getaffinity, os.O_PATH, select.poll, signal.SIGKILL, socket.AF_UNIX
+sys.platform = "darwin"
+sys.modules.update(fcntl=None, resource=None)
+import runpy; runpy.run_module("cgttrl", run_name="__main__")
+"""
+    data, program = (
+        subprocess.run([sys.executable, "-c", elsewhere, "discover", "erdos", "--score", path], capture_output=True)
+        for path in (file("[0.5, 0.5]", "best.json"), file("def solve(): return previous"))
+    )
+    assert data.stdout == b"Valid. It scores 0.5.\n", data.stderr
+    assert program.returncode == 2 and b"cannot be isolated" in program.stderr
 
 
 @given(st.lists(st.floats(-1e299, 1e299), min_size=1))

@@ -1,14 +1,17 @@
 import math
 import shutil
 import sys
+import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
 import pytest
 
-from cgttrl.errors import InputError
-from cgttrl.sandbox import Limits, Session, call, run
+from cgttrl.errors import Cancelled, InputError
+from cgttrl.sandbox import Limits, Session, call, cancel_on, jail, run
+from sandbox.walls import SPAWN, alive, soon
 
 PATIENT = Limits(seconds=120)
 
@@ -102,13 +105,25 @@ def test_a_session_keeps_state_survives_an_exception_and_ends_at_a_crash():
         assert "ZeroDivisionError" in broken.call("f").stderr
 
 
-def test_threads_get_their_own_answers_and_nothing_is_left_behind():
+def test_threads_get_their_own_answers_and_nothing_is_left_behind(monkeypatch):
     me, code = psutil.Process(), "def f(x): return x"
     before = me.num_fds(), set(me.children())
     with Session(code, limits=PATIENT) as session, ThreadPoolExecutor(4) as pool:
         both = pool.map(lambda x: (session.call("f", [x]).value, call(code, "f", [x], limits=PATIENT).value), range(8))
         assert list(both) == [(x, x) for x in range(8)]
-    assert me.num_fds() <= before[0] and set(me.children()) <= before[1]
+    monkeypatch.setattr(jail, "IDLE_SECONDS", 0)
+    assert soon(lambda: me.num_fds() <= before[0] and set(me.children()) <= before[1])
+
+
+def test_cancelling_kills_the_calls_of_its_own_threads_alone():
+    cancel, mark = threading.Event(), uuid.uuid4().hex
+    with ThreadPoolExecutor(1, initializer=cancel_on, initargs=[cancel]) as pool:
+        code = f"{SPAWN}    subprocess.run(['sleep', '60'])"
+        running, waiting = (pool.submit(call, code, "f", [mark], limits=PATIENT) for _ in range(2))
+        assert soon(lambda: alive(mark))
+        cancel.set()
+        assert isinstance(running.exception(), Cancelled) and isinstance(waiting.exception(), Cancelled)
+    assert not alive(mark) and call("def f(): return 1", "f").value == 1
 
 
 def test_bad_input_is_refused():

@@ -31,7 +31,8 @@ def test_promise(promise, folder):
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="the tests above already ran as a normal user")
-def test_every_promise_holds_for_a_normal_user(folder):
+@pytest.mark.parametrize("wrapper", [[], ["unshare", "--map-root-user"]], ids=["plainly", "under root's name"])
+def test_every_promise_holds_for_a_normal_user(folder, wrapper):
     python = "/usr/bin/python3"  # root's own may be in its home
     if not shutil.which(python) or subprocess.run([python, "-c", "import tomllib"], check=False).returncode:
         pytest.skip("the system has no Python 3.11")
@@ -39,7 +40,8 @@ def test_every_promise_holds_for_a_normal_user(folder):
     shutil.copy(SOURCE / "errors.py", folder / "cgttrl")
     shutil.copy(walls.__file__, folder)
     user = {"user": 54321, "group": 54321, "extra_groups": [], "env": {"PATH": os.environ["PATH"]}, "cwd": folder}
-    done = subprocess.run([python, "walls.py"], capture_output=True, text=True, timeout=300, check=False, **user)
+    command = [*wrapper, python, "walls.py"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **user)
     assert done.stdout.split() == [promise.__name__ for promise in walls.PROMISES], done.stderr
 
 
@@ -61,6 +63,8 @@ def test_a_project_that_is_its_own_environment_shows_only_installed_packages(fol
     code = f"import installed, os\ndef f(): return [installed.answer, *map(os.path.exists, {[*map(str, private)]})]"
     done = in_project(folder, code)
     assert done.stdout == "[42, False, False, False]\n", done.stderr
+    code = f"import os\ndef f(): return [os.statvfs(p).f_flag & os.ST_RDONLY for p in {[str(site), str(folder)]}]"
+    assert in_project(folder, code).stdout == "[1, 1]\n"  # they may lie in the scratch folder, and all cells share them
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root's sandbox runs as another user")

@@ -77,7 +77,7 @@ def no_sight_of_files_or_environment(folder):
     finally:
         del os.environ["A_SECRET"]
     assert "PATH=" in outcome.stdout and "secret" not in outcome.stdout.lower(), outcome
-    assert attempt("return sorted(name for name in os.listdir('/proc') if name.isdigit())").value == ["1", "2"]
+    assert attempt("return sorted(name for name in os.listdir('/proc') if name.isdigit())").value == ["1"]
 
 
 def writes_only_to_its_own_scratch(folder):
@@ -95,18 +95,97 @@ def scratch_fills_up(folder):
     assert attempt(body, scratch_bytes=2 * MB).value == [None, "ENOSPC"]
 
 
-def its_first_process_is_out_of_reach(folder):
-    body = "return [error(open, path, 'r+b') for path in ('/proc/1/mem', '/proc/1/task/1/mem')]"
-    for gpu in (False, True):
-        assert all(attempt(body, gpu=gpu).value)
-    assert attempt("return os.getpgid(0)").value == 1  # 0 would be a group with a member outside
+def warden():
+    """Of the jail that the next sandbox will be forked in."""
+    with Session("") as session:
+        return session._box._cell._jail.warden
+
+
+def in_one_jail(*bodies, **limits):
+    """Run each as the next candidate of the same warden."""
+    first = warden()
+    outcomes = [attempt(body, **limits) for body in bodies]
+    assert warden() == first
+    return outcomes
+
+
+def the_warden_is_out_of_reach(folder):
+    body = "return os.getpid(), os.getppid(), os.getsid(0), os.getpgid(0), sorted(os.listdir('/proc/self/fd'))"
+    for gpu in (False, True):  # 0 stands for a process outside; the last descriptor is that of the listing
+        assert attempt(body, gpu=gpu).value == [1, 0, 1, 1, ["0", "1", "2", "3", "4"]]
+    assert attempt("return os.readlink('/proc/self/fd/0'), error(os.kill, -1, 0)").value == ["/dev/null", "ESRCH"]
+    signalled, after = in_one_jail("os.kill(0, 19); os.kill(0, 9)", "return 1")
+    assert (signalled.status, after.value) == ("ok", 1)
 
 
 def no_new_privileges(folder):
-    status = attempt("return open('/proc/self/status').read()").value
-    assert "CapPrm:\t0000000000000000" in status and "NoNewPrivs:\t1" in status
-    assert "not implemented" in run(["unshare", "--user", "true"]).stderr
+    for status in (attempt("return open('/proc/self/status').read()").value, run(["cat", "/proc/self/status"]).stdout):
+        assert all(f"Cap{kind}:\t{0:016}" in status for kind in ("Inh", "Prm", "Eff", "Amb")), status
+        assert "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
+    for kind in ("user", "mount", "pid", "net"):
+        assert "not permitted" in run(["unshare", f"--{kind}", "true"]).stderr
+    assert attempt("import ctypes; return ctypes.CDLL(None).umount2(b'/proc', 2)").value == -1
     assert attempt("return error(os.memfd_create, 'x')").value == "ENOSYS"
+
+
+def a_candidate_leaves_nothing_for_the_next(folder):
+    look = """
+import builtins, resource, signal
+read = lambda name: open(f"/proc/self/{name}").read()
+return {
+    "files": sorted(os.listdir()), "room": os.statvfs(".")[2:8], "mode": os.stat(".").st_mode,
+    "processes": [name for name in os.listdir("/proc") if name.isdigit()],
+    "port": read("net/tcp"), "sockets": read("net/unix"), "traffic": read("net/dev"),
+    "limits": read("limits"), "priority": os.nice(0), "cores": sorted(os.sched_getaffinity(0)), "umask": os.umask(0),
+    "alarm": str(signal.getsignal(signal.SIGALRM)), "environment": dict(os.environ), "python": dir(builtins),
+}
+"""
+    litter = """
+import builtins, resource, signal
+os.mkdir("locked"); open("locked/note", "w").write("x"); os.chmod("locked", 0); error(os.chmod, ".", 0o700)
+server, named = socket.create_server(("127.0.0.1", 4000)), socket.socket(socket.AF_UNIX)
+client = socket.create_connection(("127.0.0.1", 4000)); server.accept()[0].close(); named.bind("\\0note")
+resource.setrlimit(resource.RLIMIT_STACK, (2**22, 2**22)); os.nice(1); os.umask(0o777)
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); signal.signal(signal.SIGALRM, signal.SIG_IGN)
+os.environ["NOTE"] = builtins.note = "x"
+if not os.fork():
+    os.setsid(); time.sleep(20); os._exit(0)
+"""
+    before, littered, after = in_one_jail(look, litter + look, look)
+    assert after.value == before.value, (before, after)
+    unchanged = {name for name in before.value if littered.value[name] == before.value[name]}
+    assert unchanged <= {"mode", "cores"}, littered  # root's scratch is not its stand-in's; there may be one core
+
+
+def a_candidate_inherits_no_memory_or_output_of_the_last(folder):
+    search = """
+import ctypes, re
+spans = [[int(end, 16) for end in line.split()[0].split("-")] for line in open("/proc/self/maps") if " rw" in line]
+return any(re.search(rb"needle-[0-9]{6}", (ctypes.c_char * (end - start)).from_address(start)) for start, end in spans)
+"""
+    holder = f"print('needle-123456'); os.write(2, b'needle-123456')\n{search}"
+    held, after = in_one_jail(holder, search)
+    assert (held.value, after.value, after.stdout, after.stderr) == (True, False, "", "")
+
+
+def a_jail_is_sound_after_any_ending(folder):
+    endings = ["os._exit(0)", "os.abort()", "print('x' * 9999)", "while time.process_time() < 5: pass", "return 1"]
+    outcomes = in_one_jail(*endings, output_bytes=999, cpu_seconds=0.3)
+    assert [outcome.status for outcome in outcomes] == ["failed", "failed", "overflow", "timeout", "ok"]
+
+
+def a_jail_that_was_killed_is_replaced(folder):
+    os.kill(pid := warden(), signal.SIGKILL)
+    assert soon(lambda: not Path(f"/proc/{pid}").exists())
+    time.sleep(0.2)  # bubblewrap holds the warden's socket a little longer
+    assert attempt("return 1").value == 1
+
+
+def candidates_at_the_same_time_are_apart(folder):
+    code = f"{ERRORS}server = socket.create_server(('127.0.0.1', 4000))\nos.mkdir('mine')\n"
+    code += "def f(): return error(os.kill, -1, 0)"
+    with Session(code) as first, Session(code) as second:
+        assert (first.call("f").value, second.call("f").value) == ("ESRCH", "ESRCH")
 
 
 def processes_are_counted_for_each_sandbox(folder):
@@ -143,6 +222,18 @@ def cpu_time_is_limited_and_sleep_is_free(folder):
     assert attempt("time.sleep(0.5)", cpu_seconds=0.3).status == "ok"
     outcome = attempt("while time.process_time() < 5: pass", cpu_seconds=0.2)
     assert outcome.status == "timeout" and "CPU" in outcome.stderr
+
+
+def the_limits_hold_after_the_first_thread_has_ended(folder):
+    body = """
+import ctypes, threading
+def spin():
+    while time.process_time() < 5: pass
+    os._exit(0)
+threading.Thread(target=spin).start()
+ctypes.CDLL(None).pthread_exit(None)
+"""
+    assert "CPU" in attempt(body, cpu_seconds=0.3).stderr
 
 
 def no_child_outlives_a_return_or_a_timeout(folder):
@@ -190,12 +281,18 @@ PROMISES = [
     no_sight_of_files_or_environment,
     writes_only_to_its_own_scratch,
     scratch_fills_up,
-    its_first_process_is_out_of_reach,
+    the_warden_is_out_of_reach,
     no_new_privileges,
+    a_candidate_leaves_nothing_for_the_next,
+    a_candidate_inherits_no_memory_or_output_of_the_last,
+    a_jail_is_sound_after_any_ending,
+    a_jail_that_was_killed_is_replaced,
+    candidates_at_the_same_time_are_apart,
     processes_are_counted_for_each_sandbox,
     memory_is_limited_for_one_process,
     memory_is_limited_for_all_together,
     cpu_time_is_limited_and_sleep_is_free,
+    the_limits_hold_after_the_first_thread_has_ended,
     no_child_outlives_a_return_or_a_timeout,
     no_child_outlives_a_killed_parent,
     a_session_lives_as_long_as_its_object_not_its_thread,
