@@ -29,7 +29,7 @@ def discover(
     model: Annotated[str | None, _option("A hub name, folder or GGUF file, or an endpoint's.", DEFAULT_MODEL)] = None,
     endpoint: Annotated[str | None, Option(help="An OpenAI-compatible URL to sample from, without training.")] = None,
     requests: Annotated[int, Option(help="Sent to the endpoint at once.")] = 8,
-    out: Annotated[Path | None, Option(help="The run's folder. The same command resumes it.")] = None,
+    out: options.Out = None,
     budget: Annotated[str | None, Option(help="The most to search for in all: 90s, 10m, '500k tokens'.")] = None,
     steps: Annotated[int | None, _option("In all.", STEPS)] = None,
     recipe: Annotated[str | None, _option(f"One of: {', '.join(RECIPES)}.", Usual.recipe)] = None,

@@ -69,22 +69,16 @@ class EndpointWriter:
 
     def write(self, runtime: Runtime, prompts: Sequence[Prompt], on_tokens: OnTokens, on_response: OnResponse) -> None:
         """One request a sample, since many servers ignore `n`."""
-        abandoned = Event()
         with DaemonThreads(self.endpoint.requests) as threads:
             pending = {
-                threads.submit(self._ask, self._body(prompt, index), abandoned): (group, index)
+                threads.submit(self._ask, self._body(prompt, index), threads.closed): (group, index)
                 for group, prompt in enumerate(prompts)
                 for index in range(self.settings.group_size)
             }
-            try:
-                while pending:
-                    for future in wait(pending, timeout=0.1, return_when=FIRST_COMPLETED).done:
-                        on_response(*pending.pop(future), future.result())
-                    on_tokens([], 0)
-            finally:
-                for future in pending:
-                    future.cancel()
-                abandoned.set()
+            while pending:
+                for future in wait(pending, timeout=0.1, return_when=FIRST_COMPLETED).done:
+                    on_response(*pending.pop(future), future.result())
+                on_tokens([], 0)
 
     def _body(self, prompt: Prompt, index: int) -> dict[str, Any]:
         assert isinstance(prompt, _Question)

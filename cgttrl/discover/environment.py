@@ -31,6 +31,10 @@ class State:
     figure: float | None = None  # the problem's own figure
     output: str = ""  # the end of what the program printed
 
+    @property
+    def solution(self) -> Any:
+        return self.code if self.artefact is None else self.artefact
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -176,7 +180,7 @@ class Environment:
     def _rewarded(self, state: State) -> Evaluation:
         reward, archivable = self.definition.reward or self._signed, self.definition.archivable
         assert state.figure is not None
-        is_kept = not archivable or bool(archivable(_solution(state)))
+        is_kept = not archivable or bool(archivable(state.solution))
         return Evaluation(state, _finite("reward", reward(state.figure)), archivable=is_kept)
 
     def _signed(self, figure: float) -> float:
@@ -193,7 +197,7 @@ class Environment:
     def _draw(self, state: State) -> str | None:
         if not self.definition.picture or state.figure is None:
             return None
-        return inert(self.definition.picture(_solution(state)))
+        return inert(self.definition.picture(state.solution))
 
     def _reason(self, error: BaseException) -> str:
         is_rejection = isinstance(error, ValueError | AssertionError) and str(error)
@@ -217,10 +221,6 @@ def open_environment(source: Any, **options: Any) -> Environment:
     with origin.blamed("The source of the helpers could not be read", "helpers"):
         helpers = source_of(*definition.helpers)
     return Environment(origin, fingerprint(origin, options), definition, helpers)
-
-
-def _solution(state: State) -> Any:
-    return state.code if state.artefact is None else state.artefact
 
 
 def _finite(what: str, number: Any) -> float:

@@ -21,7 +21,7 @@ from cgttrl.discover.advantages import adaptive_beta, entropic_advantages, expec
 from cgttrl.discover.archive import Archive, Node
 from cgttrl.discover.environment import Environment, Evaluation, group_rewards
 from cgttrl.discover.settings import SearchSettings
-from cgttrl.discover.shelf import Entry, Shelf, solution_of
+from cgttrl.discover.shelf import Entry, Shelf
 from cgttrl.discover.writer import Response, Writer
 from cgttrl.loop import Lesson, Method, Step
 from cgttrl.objective import Batch, Objective, Rollout, Tokens
@@ -101,13 +101,9 @@ class TttDiscover(Method):
             written = min(len(self._responses) + ended, samples)
             on_tokens(newest, (written + len(self._evaluations)) // 2)  # a sample is half done when it is written
 
-        try:
-            self.writer.write(runtime, prompts, collect, submit)
-            while len(self._evaluations) < samples:
-                collect(wait=0.1)
-        finally:
-            for future in places:
-                future.cancel()
+        self.writer.write(runtime, prompts, collect, submit)
+        while len(self._evaluations) < samples:
+            collect(wait=0.1)
         return [[self._responses[place] for place in self._places(group)] for group in range(len(prompts))]
 
     def teach(
@@ -188,4 +184,4 @@ def step_of(id: int, settings: SearchSettings) -> int:
 
 
 def _node(entry: Entry) -> Node:
-    return Node(entry.id, entry.parent, entry.state.value, entry.state.figure, digest(solution_of(entry.state))[:24])
+    return Node(entry.id, entry.parent, entry.state.value, entry.state.figure, digest(entry.state.solution)[:24])

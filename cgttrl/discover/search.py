@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, cast
 
+from cgttrl.adaptation import Controls
 from cgttrl.adapter import Adapter
 from cgttrl.budget import Cost, read_budget, total
 from cgttrl.discover.endpoint import Endpoint, EndpointWriter
@@ -16,8 +17,8 @@ from cgttrl.discover.environment import Environment, open_environment
 from cgttrl.discover.method import TttDiscover, step_of
 from cgttrl.discover.report import render_discovery
 from cgttrl.discover.results import Discovery, Progress, Status
-from cgttrl.discover.settings import MOST_STEPS, STEPS, SearchSettings
-from cgttrl.discover.shelf import FORMAT_VERSION, Shelf, solution_of
+from cgttrl.discover.settings import STEPS, SearchSettings
+from cgttrl.discover.shelf import FORMAT_VERSION, Shelf
 from cgttrl.discover.threads import DaemonThreads
 from cgttrl.discover.writer import LocalWriter, Writer
 from cgttrl.errors import Cancelled, InputError
@@ -25,7 +26,6 @@ from cgttrl.loop import Step, warm_up
 from cgttrl.pacing import steps_within
 from cgttrl.run_folder import Checkpoint, Identity, RunFolder, command_of
 from cgttrl.runtime import Runtime, ignore
-from cgttrl.settings import check_whole_number
 from cgttrl.storage import write_atomically
 
 if TYPE_CHECKING:
@@ -51,9 +51,15 @@ def discover(
 
     `options` are the fields of `SearchSettings`, and the environment's own. `ray` is a cluster to score on.
     """
-    if steps is not None:
-        check_whole_number("steps", steps, 1, MOST_STEPS)
-    limit, names = read_budget(budget), {field.name for field in fields(SearchSettings)}
+    controls = Controls(
+        epochs=None,
+        steps=steps,
+        budget=read_budget(budget),
+        on_step=on_step,
+        on_progress=cast(Any, on_progress),  # a search tells a Progress of its own kind
+        cancel=cancel or Event(),
+    )
+    names = {field.name for field in fields(SearchSettings)}
     problem = open_environment(environment, **{name: value for name, value in options.items() if name not in names})
     given = {name: value for name, value in options.items() if name in names and value is not None}
     folder = None if out is None else RunFolder(Path(out).expanduser())
@@ -71,7 +77,7 @@ def discover(
         stack.enter_context(folder.claim(identity))
         shelf = Shelf(folder.path, ".py" if problem.definition.form == "program" else ".txt")
         method = TttDiscover(problem, settings, writer, scorers, shelf)
-        return Search(runtime, method, folder, identity, steps, limit, on_step, on_progress, cancel or Event()).run()
+        return Search(runtime, method, folder, identity, controls).run()
 
 
 @dataclass
@@ -80,22 +86,18 @@ class Search:
     method: TttDiscover
     folder: RunFolder
     identity: Identity
-    steps: int | None  # None: the usual number, or as far as the run has already gone
-    budget: Cost  # for the whole run, with its work before a resume
-    on_step: Callable[[Step], None]
-    on_progress: Callable[[Progress], None]
-    cancel: Event
+    controls: Controls
     _checkpoint: Checkpoint = field(init=False)
 
     def run(self) -> Discovery:
         """Leave the folder at the last whole step, with the best solution seen, however the work ends."""
         self._restore()
-        taken = len(self._checkpoint.steps)
-        if self.steps is not None and taken > self.steps:
-            raise InputError(f"steps is {self.steps}, but this run has already taken {taken}. It may only grow.")
+        steps, taken = self.controls.steps, len(self._checkpoint.steps)
+        if steps and taken > steps:
+            raise InputError(f"steps is {steps}, but this run has already taken {taken}. It may only grow.")
         self.folder.write_manifest(self.identity, {"status": "running"})
         try:
-            status = self._search(self.steps or max(STEPS, taken))
+            status = self._search(steps or max(STEPS, taken))
         except Cancelled:
             status = "cancelled"
         except BaseException:  # Ctrl-C, a full disk, a server that is gone, or an error in a listener
@@ -128,7 +130,7 @@ class Search:
             self.method,
             self._checkpoint.steps,
             last_step=last_step,
-            budget=self.budget,
+            budget=self.controls.budget,
             spent=lambda: spent,
             on_share=self._tell,
         )
@@ -138,7 +140,7 @@ class Search:
             learnt = (runtime.get_adapter(), runtime.get_optimizer_state()) if self._learns else (_NO_ADAPTER, {})
             self.folder.save(Checkpoint(*learnt, taken))
             self.method.absorb(step)
-            self.on_step(taken[-1])
+            self.controls.on_step(taken[-1])
         return "finished" if len(taken) == last_step else "budget"
 
     def _without_unknowns(self, step: Step) -> Step:
@@ -147,16 +149,16 @@ class Search:
         return replace(step, diagnostics={name: value for name, value in step.diagnostics.items() if name != "entropy"})
 
     def _tell(self, share: float, seconds_left: float | None) -> None:
-        if self.cancel.is_set():
-            raise Cancelled
-        self.on_progress(Progress(self.method.step, share, seconds_left, self.method.shelf.best_figure))
+        progress = Progress(self.method.step, share, seconds_left, self.method.shelf.best_figure)
+        self.controls.tell(cast(Any, progress))
 
     def _conclude(self, status: Status) -> Discovery:
+        self.method.scorers.shutdown(wait=False, cancel_futures=True)  # an abandoned step's candidates
         self._restore()
         found = Discovery(self.folder.path, status, None, None, None, None, list(self._checkpoint.steps))
         if best := self.method.shelf.best:
             state, step = best.state, step_of(best.id, self.method.settings)
-            found = replace(found, figure=state.figure, solution=solution_of(state), code=state.code, found_in=step)
+            found = replace(found, figure=state.figure, solution=state.solution, code=state.code, found_in=step)
         self.folder.write_manifest(self.identity, found.outcome() | {"runtime": self.runtime.description})
         page = render_discovery(found, self.identity, self.method)
         write_atomically(self.folder.report, page.encode(errors="replace"))

@@ -7,7 +7,6 @@ from cgttrl.errors import InputError
 from cgttrl.settings import check_whole_number
 
 STEPS = 50
-MOST_STEPS = 1_000_000
 
 _PAPER = {"groups": 8, "group_size": 64, "max_tokens": 32_768, "rank": 32, "learning_rate": 4e-5}
 RECIPES: dict[str, dict[str, Any]] = {"default": {}, "paper": _PAPER}

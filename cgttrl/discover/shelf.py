@@ -4,7 +4,6 @@ import json
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from cgttrl.discover.environment import State
 from cgttrl.errors import InputError
@@ -63,10 +62,6 @@ class Shelf:
         return self._archive / f"{id}.json"
 
 
-def solution_of(state: State) -> Any:
-    return state.code if state.artefact is None else state.artefact
-
-
 def _write(path: Path, entry: Entry) -> None:
     state = entry.state
     row = {
@@ -78,7 +73,7 @@ def _write(path: Path, entry: Entry) -> None:
         "code": state.code,
         "output": state.output,
         "is_code": state.artefact is None,
-        "solution": solution_of(state),
+        "solution": state.solution,
     }
     write_atomically(path, json.dumps(row).encode())
 

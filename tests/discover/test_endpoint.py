@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+import uuid
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -20,6 +21,7 @@ import pytest
 
 from cgttrl.discover import Endpoint, discover, endpoint
 from cgttrl.errors import InputError
+from sandbox import walls
 
 LONGEST = SimpleNamespace(description="Write a lot.", form="text", score=len)
 ONE_GROUP = {"groups": 1, "group_size": 4, "steps": 1}
@@ -149,6 +151,22 @@ def test_a_timeout_a_crash_and_nan_rank_below_a_negative_score(server, programs,
     scored = subprocess.run([*command, "--json"], capture_output=True, check=True, text=True)
     assert json.loads(scored.stdout) == {"valid": True, "value": -3, "reason": None}
     assert not {"torch", "tokenizers", "httpx2"} & set(scored.stderr.split())
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "interrupted"])
+def test_a_search_that_stops_kills_its_candidates_though_its_process_lives_on(server, programs, ending):
+    mark, cancel = uuid.uuid4().hex, Event()
+    server.replies.append(program(f"__import__('subprocess').run([{mark!r}, '600'], executable='sleep')"))
+
+    def stop_once_running(progress):
+        if walls.alive(mark):
+            cancel.set() if ending == "cancelled" else signal.raise_signal(signal.SIGINT)
+
+    options = {"out": programs.parent / "run", "seconds": 600, "on_progress": stop_once_running, "cancel": cancel}
+    with suppress(KeyboardInterrupt):
+        discover(programs, server.endpoint, **ONE_GROUP, **options)
+    assert json.loads((options["out"] / "run.json").read_text())["outcome"]["status"] == ending
+    assert walls.soon(lambda: not walls.alive(mark))
 
 
 def test_ctrl_c_keeps_the_best_and_ends_the_running_candidates(server, programs, tmp_path):
