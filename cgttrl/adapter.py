@@ -90,10 +90,10 @@ class Adapter:
             raise InputError(f"The adapter lacks these tensors: {_some_of(missing)}. {remedy}")
 
     def save(self, folder: Path, base_model: str) -> None:
-        files = [(_WEIGHTS_FILE, _CONFIG_FILE), (_CHANGES_FILE, _CHANGES_CONFIG_FILE)]
-        (weights_file, config_file), other_kind = reversed(files) if self.all_weights else files
+        lora, changes = (_WEIGHTS_FILE, _CONFIG_FILE), (_CHANGES_FILE, _CHANGES_CONFIG_FILE)
+        (weights_file, config_file), other_kind = (changes, lora) if self.all_weights else (lora, changes)
         folder.mkdir(exist_ok=True)
-        write_atomically(folder / weights_file, pack_tensors(self.tensors))
+        write_atomically(folder / weights_file, pack_tensors(self.tensors, with_checksum=True))
         write_atomically(folder / config_file, json.dumps(self._config(base_model), indent=2).encode())
         for name in other_kind:
             (folder / name).unlink(missing_ok=True)
@@ -123,9 +123,9 @@ class Adapter:
             return cls(config["r"], config["lora_alpha"], unpack_tensors((folder / _WEIGHTS_FILE).read_bytes()))
         except InputError:
             raise
-        except (OSError, ValueError, KeyError) as error:
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
-                f"The adapter in {folder} cannot be read ({error}). Repeat the run's command to write it again."
+                f"The adapter in {folder} cannot be read ({error}). Repeat the command that wrote it."
             ) from error
 
 

@@ -1,4 +1,4 @@
-"""Calling the Hugging Face hub: quietly, and with errors that name a remedy."""
+"""Calling the Hugging Face hub: quietly, without telemetry, and with errors that name a remedy."""
 
 import logging
 from collections.abc import Iterator
@@ -16,14 +16,9 @@ def hub_errors() -> tuple[type[Exception], ...]:
 @contextmanager
 def hub_access(kind: str, name: str, *, progress_bars: bool = False) -> Iterator[None]:
     """`kind` is "model" or "data set", and `name` is as the user typed it."""
-    from huggingface_hub import errors, utils
+    from huggingface_hub import errors
 
-    with ExitStack() as restore:
-        restore.callback(utils.logging.set_verbosity, utils.logging.get_verbosity())
-        utils.logging.set_verbosity(logging.ERROR)
-        if not (progress_bars or utils.are_progress_bars_disabled()):
-            restore.callback(utils.enable_progress_bars)
-            utils.disable_progress_bars()
+    with _discreetly(progress_bars):
         try:
             yield
         except errors.GatedRepoError:
@@ -32,8 +27,38 @@ def hub_access(kind: str, name: str, *, progress_bars: bool = False) -> Iterator
             raise InputError(
                 f"The hub has no {kind} {name}. Check the name; if it is private, run `hf auth login`."
             ) from None
-        except hub_errors() as error:
+        except (*hub_errors(), OSError, RuntimeError) as error:
+            if _is_cut_off(error):
+                raise ConnectionError(
+                    f"The download of {name} was cut off ({type(error).__name__}). The files that came whole are kept. "
+                    "Repeat the command to fetch the rest."
+                ) from error
+            if not isinstance(error, hub_errors()):  # the disk's
+                raise
             raise InputError(
                 f"The {kind} {name} is not on disk, and the hub did not give it ({type(error).__name__}). "
                 "Check the name, connect, and run `cgttrl pull` on it."
             ) from error
+
+
+def _is_cut_off(error: Exception) -> bool:
+    from httpx2 import ReadError, ReadTimeout, RemoteProtocolError
+
+    is_short = type(error) is OSError and error.errno is None  # the library's check of a file's size
+    return is_short or isinstance(error, ReadError | ReadTimeout | RemoteProtocolError | RuntimeError)  # Xet's is last
+
+
+@contextmanager
+def _discreetly(progress_bars: bool) -> Iterator[None]:
+    """The app's own use of the library is left as it was."""
+    from huggingface_hub import constants, utils
+
+    with ExitStack() as restore:
+        restore.callback(setattr, constants, "HF_HUB_DISABLE_TELEMETRY", constants.HF_HUB_DISABLE_TELEMETRY)
+        constants.HF_HUB_DISABLE_TELEMETRY = True
+        restore.callback(utils.logging.set_verbosity, utils.logging.get_verbosity())
+        utils.logging.set_verbosity(logging.ERROR)
+        if not (progress_bars or utils.are_progress_bars_disabled()):
+            restore.callback(utils.enable_progress_bars)
+            utils.disable_progress_bars()
+        yield

@@ -16,7 +16,8 @@ from cgttrl.runtime import ignore
 
 DESCRIBING_FILES = ["config.json", "generation_config.json", "chat_template.jinja", "tokenizer*", "*.model"]
 DESCRIBING_FILES += ["special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"]
-_SMALL_FILES = [*DESCRIBING_FILES, "model.safetensors.index.json"]
+_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_SMALL_FILES = [*DESCRIBING_FILES, _INDEX]
 _BYTES_PER_PARAMETER = {"float32": 4, None: 4}  # otherwise 2
 _GGUF_METADATA_BYTES = 2**24  # more than the largest vocabularies take
 
@@ -83,9 +84,28 @@ def locate_model(name: str | os.PathLike[str], revision: str | None = None) -> M
         files = ModelFiles(str(name), folder.name, folder)
     if not (files.folder / "config.json").is_file():
         raise InputError(f"{name} has no config.json. Name a model that transformers can load.")
+    _refuse_code(files)
     if revision not in (None, files.revision):
         raise InputError(f"The model in {name} has changed since this run adapted it. Restore it, or adapt again.")
     return files
+
+
+def _refuse_code(model: ModelFiles) -> None:
+    """What transformers would unpickle or fetch and run, even when told to take safetensors and no remote code."""
+    folder, config = model.folder, read_json(model.folder / "config.json")
+    names = [*(file.name for file in weight_files(folder)), str(config.get("transformers_weights") or _WEIGHTS)]
+    if (folder / "adapter_config.json").exists() and not (folder / "adapter_model.safetensors").exists():
+        names += [file.name for file in folder.glob("adapter_model.bin")]
+    if pickles := [name for name in names if not name.endswith((".safetensors", _INDEX))]:
+        raise InputError(
+            f"The model {model.name} keeps weights in {pickles[0]}, and cgttrl loads no pickle, as one can run code. "
+            "Use a copy with its weights as safetensors."
+        )
+    if "/" in str(kernel := config.get("attn_implementation")):
+        raise InputError(
+            f"The model {model.name} asks for the code in {kernel}, which cgttrl never runs. "
+            "Use a copy without attn_implementation in its config.json."
+        )
 
 
 def _gguf_model(path: Path) -> ModelFiles:
@@ -115,17 +135,19 @@ def _small_files(name: str, revision: str | None) -> Path:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """Safetensors only: the other formats are pickles, which can run code."""
-    shards = read_json(folder / "model.safetensors.index.json").get("weight_map", {}).values()
-    return [folder / name for name in sorted(set(shards)) or ["model.safetensors"]]
+    shards = read_json(folder / _INDEX).get("weight_map", {}).values()
+    return [folder / name for name in sorted(set(shards)) or [_WEIGHTS]]
 
 
 def read_json(path: Path) -> dict[str, Any]:
     """One of a model's JSON files, or nothing if it has no such file."""
     try:
-        return json.loads(path.read_bytes()) if path.exists() else {}
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). Fetch the model again.") from error
+        values = json.loads(path.read_bytes()) if path.exists() else {}
+        if not isinstance(values, dict):
+            raise ValueError("it is not a JSON object")
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({error}). Fetch or export the model again.") from error
+    return values
 
 
 def fingerprint(folder: Path) -> str:

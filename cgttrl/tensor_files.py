@@ -2,6 +2,7 @@
 
 import json
 import math
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +13,15 @@ _TYPES = {"U64": "<u8", "I64": "<i8", "F64": "<f8", "F32": "<f4", "U32": "<u4", 
 _TYPES |= {"U16": "<u2", "I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "?"}
 _TYPE_NAMES = {np.dtype(code): name for name, code in _TYPES.items()}
 _METADATA = "__metadata__"
+_CHECKSUM = "cgttrl_crc32"
 
 
-def pack_tensors(tensors: Mapping[str, np.ndarray]) -> bytes:
+def pack_tensors(tensors: Mapping[str, np.ndarray], *, with_checksum: bool = False) -> bytes:
+    """The format has no checksum of its own. Ours goes in the metadata, which other readers pass over."""
     order = sorted(tensors, key=lambda name: (list(_TYPE_NAMES).index(tensors[name].dtype), name))
-    header: dict[str, Any] = {_METADATA: {"format": "pt"}}
+    data = b"".join(tensors[name].tobytes() for name in order)
+    checksum = {_CHECKSUM: str(zlib.crc32(data))} if with_checksum else {}
+    header: dict[str, Any] = {_METADATA: {"format": "pt"} | checksum}
     end = 0
     for name in order:
         tensor = tensors[name]
@@ -24,7 +29,7 @@ def pack_tensors(tensors: Mapping[str, np.ndarray]) -> bytes:
         header[name] = {"dtype": _TYPE_NAMES[tensor.dtype], "shape": tensor.shape, "data_offsets": [start, end]}
     text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
     text += b" " * (-len(text) % 8)
-    return b"".join([len(text).to_bytes(8, "little"), text, *(tensors[name].tobytes() for name in order)])
+    return b"".join([len(text).to_bytes(8, "little"), text, data])
 
 
 def unpack_tensors(content: bytes) -> dict[str, np.ndarray]:
@@ -32,7 +37,8 @@ def unpack_tensors(content: bytes) -> dict[str, np.ndarray]:
     end = data_start = 8 + int.from_bytes(content[:8], "little")
     tensors = {}
     try:
-        header = {name: entry for name, entry in json.loads(content[8:end]).items() if name != _METADATA}
+        header = json.loads(content[8:end])
+        checksum = (header.pop(_METADATA, None) or {}).get(_CHECKSUM)
         for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
             kind, shape = np.dtype(_TYPES[entry["dtype"]]), entry["shape"]
             if not all(type(size) is int and size >= 0 for size in shape):
@@ -45,4 +51,6 @@ def unpack_tensors(content: bytes) -> dict[str, np.ndarray]:
         raise ValueError(f"the header is not that of a safetensors file: {error!r}") from error
     if end != len(content):
         raise ValueError("the file is not as long as its header says")
+    if checksum and checksum != str(zlib.crc32(memoryview(content)[data_start:])):
+        raise ValueError("its data has changed since it was written")
     return tensors

@@ -8,7 +8,7 @@ import typer
 
 from cgttrl.cli import adapt, ask, bench, corpus, curriculum, discover, doctor, export, grade, pool, pull, serve
 from cgttrl.cli.output import note
-from cgttrl.errors import InputError
+from cgttrl.errors import NO_ROOM, InputError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -52,5 +52,14 @@ def main() -> None:
     try:
         app(prog_name="cgttrl")
     except (InputError, OSError, MemoryError) as error:
-        note(f"Error: {str(error) or 'out of memory. Close other programs, or choose a smaller model.'}")
+        note(f"Error: {_in_words(error)}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        return (
+            f"There is no room for {error.filename2 or error.filename or 'a file'} ({error.strerror}). "
+            "What was saved before is whole. Make room, and repeat the command."
+        )
+    return str(error) or "out of memory. Close other programs, or choose a smaller model."

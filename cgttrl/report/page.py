@@ -4,11 +4,16 @@ from typing import Any
 
 import jinja2
 
+from cgttrl.printable import printable
 from cgttrl.wording import counted
 
 
 def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(values)
+
+
+def _fit_to_show(value: Any) -> Any:
+    return type(value)(printable(value)) if isinstance(value, str) else value  # markup stays markup
 
 
 def _clip(text: str, most: int) -> str:
@@ -19,6 +24,7 @@ def _clip(text: str, most: int) -> str:
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("cgttrl.report"),
     autoescape=True,
+    finalize=_fit_to_show,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

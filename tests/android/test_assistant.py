@@ -16,6 +16,7 @@ from cgttrl.device.assistant import Assistant, Closed
 from cgttrl.device.bundle import Bundle, BundleError
 from cgttrl.device.runtime import pieces
 from cgttrl.errors import InputError
+from cgttrl.run_folder import RunFolder
 from cgttrl.storage import digest
 from core.runs import POOL, QUESTIONS
 
@@ -67,7 +68,8 @@ def test_the_shortest_slices_in_new_instances_learn_just_what_a_laptop_does(tmp_
     assert statuses[-1].summary.startswith("Kept the adapter")
 
     start = shutil.copytree(tiny_bundle().parent / "run", tmp_path / "start")
-    (start / "answers.jsonl").write_text("")  # a bundle holds none of its run's questions
+    (earlier := RunFolder(start)).answers.reset([])  # a bundle holds none of its run's questions
+    earlier.write_manifest(earlier.manifest(), {"status": "finished"})
     laptop = cgttrl.load(tiny_bundle().parent / "model", pool=POOL, runtime="onnx")
     sample = laptop.runtime.sample  # batched as on the phone, since rounding depends on that
     laptop.runtime.sample = lambda some, how, *_: [group for piece in pieces(some, how) for group in sample(piece, how)]
