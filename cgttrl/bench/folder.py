@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cgttrl.errors import InputError
-from cgttrl.storage import data_folder, digest
+from cgttrl.storage import claim_folder, data_folder, digest
 
 FORMAT_VERSION = 1
 
@@ -28,11 +28,7 @@ class BenchFolder:
             raise InputError(
                 f"{self.path} is not empty and is not a benchmark, so it was left alone. Use another --out."
             )
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self.path.chmod(0o700)  # it holds the user's questions
-        except OSError as error:
-            raise InputError(f"{self.path} cannot be written ({error.strerror}). Use another --out.") from None
+        claim_folder(self.path)
         self._execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value TEXT)", [()])
 
     def run(self, arm: str, conditions: Any) -> Path:

@@ -27,7 +27,12 @@ class Mlx:
         base, config = open_model(model)
         network = Network(base)
         adapter.check_matches(network.layer_shapes)
-        save_model(out, base, donate_model=True)
+        (out / _ADAPTERS).mkdir()
+        try:
+            save_model(out, base, donate_model=True)
+            mx.save_safetensors(str(out / _ADAPTERS / "adapters.safetensors"), network.tensors_of(adapter))
+        except RuntimeError as error:  # as it reports a full disk
+            raise OSError(f"The model cannot be written ({error}). Make room, and repeat the command.") from error
         (out / "config.json").unlink(missing_ok=True)  # it may be a link to the original
         save_config(config, out / "config.json")
 
@@ -38,9 +43,7 @@ class Mlx:
             "num_layers": len(base.layers),
             "lora_parameters": {"rank": adapter.rank, "scale": adapter.scale, "dropout": 0.0, "keys": keys},
         }
-        (out / _ADAPTERS).mkdir()
         (out / _ADAPTERS / "adapter_config.json").write_text(json.dumps(adapter_config, indent=2))
-        mx.save_safetensors(str(out / _ADAPTERS / "adapters.safetensors"), network.tensors_of(adapter))
 
     def score(self, model: Path, out: Path, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
         return _score(out, None, texts), _score(out, str(out / _ADAPTERS), texts)

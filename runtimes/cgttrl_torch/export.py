@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import peft
 import torch
+from safetensors import SafetensorError
 
 from cgttrl.adapter import Adapter
 from cgttrl.exporter import Text
@@ -40,7 +41,10 @@ class Merged:
             else:
                 adapter.save(Path(scratch), base_name)
                 merged = _with_adapter(merged, Path(scratch)).merge_and_unload()
-            merged.save_pretrained(out)
+            try:
+                merged.save_pretrained(out)
+            except SafetensorError as error:  # as it reports a full disk
+                raise OSError(f"The model cannot be written ({error}). Make room, and repeat the command.") from error
 
     def score(self, model: Path, out: Path, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
         return _logprobs(load_model(model, torch.float32), texts), _logprobs(load_model(out, "auto"), texts)
