@@ -56,6 +56,10 @@ class Architecture:
         return self.layers * (2 * self.width + 2 * self.heads * self.head_width + 2 * self.mlp_width)
 
 
+def kv_values_per_token(layers: LayerShapes) -> int:
+    return sum(outputs for name, (outputs, _) in layers.items() if name.endswith(("k_proj", "v_proj")))
+
+
 def is_plain(config: dict[str, Any]) -> bool:
     """Whether a model has one of the three shapes, and nothing that they lack."""
     return (

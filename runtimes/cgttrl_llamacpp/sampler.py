@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from cgttrl.adapter import Adapter
+from cgttrl.engine.architecture import kv_values_per_token
 from cgttrl.engine.memory import total_memory
 from cgttrl.engine.sampling import CacheSize, Capacity, sample
 from cgttrl.engine.threads import thread_count
@@ -35,7 +36,7 @@ class LlamaSampler:
         self._lora: Lora | None = None
         self._context: Context | None = None
 
-        values = sum(rows for name, (rows, _) in self.layer_shapes.items() if name.endswith(("k_proj", "v_proj")))
+        values = kv_values_per_token(self.layer_shapes)
         cells = total_memory() // 8 // (values * (4 if exact else 2))  # the cache stays while the learner works
         self.capacity = Capacity(cached_tokens=cells, rows=_ROWS_WITHOUT_FLASH if exact else _ROWS, prompt_tokens=BATCH)
 

@@ -1,5 +1,6 @@
 """Opening a model's folder with mlx-lm, at the precision that was asked for."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from mlx import nn
 from mlx_lm.utils import load_model
 
 from cgttrl.engine.architecture import is_plain
-from cgttrl.engine.rope import read_rope
+from cgttrl.engine.rope import read_rope, stretch
 from cgttrl.errors import InputError
 from cgttrl.model_files import read_json
 from cgttrl.runtime import Hardware
@@ -23,12 +24,14 @@ def open_model(folder: Path) -> tuple[Any, dict[str, Any]]:
     rope = read_rope(config)
     if config.get("model_file") is not None:
         raise InputError(f"The model in {folder} needs its own code, which cgttrl never runs. Choose another model.")
-    if not is_plain(config) or rope.get("attention_factor"):
+    if not is_plain(config) or rope.get("attention_factor") or not rope.get("truncate", True):
         raise InputError("MLX takes only plain Llama-, Qwen2- and Qwen3-shaped models. Use the torch runtime.")
+    if re.search(r"\[.+\]", str(folder)):  # it takes the path for a glob pattern
+        raise InputError(f"mlx-lm finds no weights in {folder}, whose path has square brackets. Move the model.")
     # mlx-lm overlooks `rope_parameters` in silence, and its defaults are not those of transformers.
     spelled_out = {
         "rope_theta": rope["rope_theta"],
-        "rope_scaling": None if rope["rope_type"] == "default" else rope,
+        "rope_scaling": None if rope["rope_type"] == "default" else _scaling(config),
         "tie_word_embeddings": config.get("tie_word_embeddings", False),
     }
     try:
@@ -38,6 +41,14 @@ def open_model(folder: Path) -> tuple[Any, dict[str, Any]]:
         raise InputError(
             f"mlx-lm cannot load the model in {folder} ({cause}). Fetch the model again, or use the torch runtime."
         ) from error
+
+
+def _scaling(config: dict[str, Any]) -> dict[str, Any]:
+    rope, (original, factor) = read_rope(config), stretch(config)
+    if not (rope.get("mscale") and rope.get("mscale_all_dim")):  # transformers takes both or neither
+        rope |= {"mscale": None, "mscale_all_dim": None}
+    given = {name: value for name, value in rope.items() if value is not None}
+    return given | {"original_max_position_embeddings": original, "factor": factor}
 
 
 def load_for(folder: Path, hardware: Hardware) -> tuple[Any, str]:

@@ -9,6 +9,7 @@ from mlx.utils import tree_reduce, tree_unflatten
 from mlx_lm.tuner.lora import LoRALinear
 
 from cgttrl.adapter import Adapter, LayerShapes, tensor_names
+from cgttrl.engine.architecture import kv_values_per_token
 from cgttrl.errors import InputError
 
 
@@ -39,8 +40,7 @@ class Network:
 
     @property
     def kv_bytes_per_token(self) -> int:
-        values = sum(outputs for name, (outputs, _) in self.layer_shapes.items() if name.endswith(("k_proj", "v_proj")))
-        return values * self.model.model.norm.weight.dtype.size
+        return kv_values_per_token(self.layer_shapes) * self.model.model.norm.weight.dtype.size
 
     def tensors_of(self, adapter: Adapter) -> dict[str, mx.array]:
         """In mlx-lm's names and layout."""

@@ -113,6 +113,16 @@ def test_a_gpu_computes_a_quantised_folder_in_its_own_16_bits(dtype, quantised, 
                 "original_max_position_embeddings": 256,
             }
         },
+        {"rope_parameters": {"rope_type": "yarn", "rope_theta": 500.0, "factor": 4.0}},
+        {
+            "rope_parameters": {
+                "rope_type": "yarn",
+                "rope_theta": 500.0,
+                "factor": 4.0,
+                "mscale": 0.5,
+                "beta_fast": None,
+            }
+        },
         {"rope_parameters": None, "rope_theta": 50.0, "rope_scaling": {"type": "linear", "factor": 4.0}},
     ],
 )
@@ -211,6 +221,7 @@ def test_a_precision_that_the_model_cannot_take_is_refused(quantised, tiny_model
         ({"hidden_act": "gelu"}, "only plain Llama"),
         ({"use_sliding_window": True}, "only plain Llama"),
         ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "only plain Llama"),
+        ({"rope_parameters": {"rope_type": "yarn", "factor": 2.0, "truncate": False}}, "only plain Llama"),
         ({"num_hidden_layers": 3}, "cannot load .* parameters"),
     ],
 )
@@ -219,6 +230,11 @@ def test_a_model_that_would_compute_something_else_is_refused(config, message, s
     (folder / "custom.py").write_text("raise SystemExit")
     with pytest.raises(cgttrl.InputError, match=message):
         cgttrl_mlx.load(folder, Hardware())
+
+
+def test_a_path_that_mlx_lm_takes_for_a_pattern_is_named(small, tmp_path):
+    with pytest.raises(cgttrl.InputError, match="square brackets"):
+        cgttrl_mlx.load(edited(small, tmp_path / "model [v2]"), Hardware())
 
 
 @pytest.mark.parametrize("size", [20, 100_000])
