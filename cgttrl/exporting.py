@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -10,24 +11,21 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from cgttrl.adapter import Adapter
 from cgttrl.effect import Effect, Scores
 from cgttrl.errors import InputError
 from cgttrl.export_folder import Export
 from cgttrl.exporter import Exporter, Text
-from cgttrl.model import Model, load
-from cgttrl.model_files import EXPORT_MANIFEST
+from cgttrl.model import Model
+from cgttrl.model_files import EXPORT_MANIFEST, ONNX_FORMATS
+from cgttrl.origin import find_origin
 from cgttrl.run_folder import RunFolder
-from cgttrl.runtime import Prompt
-from cgttrl.runtimes import load_plugin, reference_runtime
+from cgttrl.runtime import Hardware, Prompt
+from cgttrl.runtimes import is_onnx_export, load_plugin, reference_runtime
 
 Location = str | os.PathLike[str]
 
 _CHECKED_QUESTIONS = 4
 _CHECKED_TOKENS = 64  # of each response
-
-# A runtime that has run the model has what these formats need, though there may be no safetensors.
-_SELF_SUFFICIENT = {("mlx", "mlx"), ("onnx", "onnx"), ("onnx", "android")}
 
 
 @dataclass(frozen=True)
@@ -46,18 +44,20 @@ def export(run: Location, format: str, out: Location, *, download_bars: bool = F
         raise InputError(f"This run trained all the weights, and a {format} export holds a LoRA. Use --format merged.")
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} is not empty, so it was left alone. Choose another --out.")
-    runtime, precision = reference_runtime(load(source.path).files)
-    model = load(source.path, runtime=runtime, precision=precision, download_bars=download_bars)
+    origin = find_origin(source.path)
+    assert origin.adapter  # every run has one
+    if is_onnx_export(origin.files) and format not in ONNX_FORMATS:
+        raise InputError(f"This run adapted an ONNX export, which lacks the weights for {format}. Use --format onnx.")
+    runtime, precision = reference_runtime(origin.files)
+    model = Model(origin, None, runtime, Hardware(precision=precision), download_bars)
     files, prompter = model.files, model.prompter
 
     with _scratch_beside(folder) as scratch:
         draft = Export(scratch)
         texts, reference = _reference(model, source)
         del model  # the exporter needs the memory
-        if (runtime, format) not in _SELF_SUFFICIENT:
-            files.fetch_weights(progress_bars=download_bars)
         draft.write_context(files, prompter)
-        exporter.write(files.folder, files.name, Adapter.load(source.adapter), draft.folder)
+        exporter.write(files.folder, files.name, origin.adapter, draft.folder)
         effect = Effect.compare(reference, exporter.score(files.folder, draft.folder, texts))
         if effect.fault:
             remedy = " Try peft." if prompter.settings.rank else ""
@@ -65,7 +65,7 @@ def export(run: Location, format: str, out: Location, *, download_bars: bool = F
         draft.write_manifest(format, files, prompter.settings, asdict(effect))
         folder.mkdir(mode=0o700, exist_ok=True)  # it holds the user's pool
         for path in sorted(draft.folder.iterdir(), key=lambda path: path.name == EXPORT_MANIFEST):
-            path.replace(folder / path.name)
+            shutil.move(path, folder / path.name)  # an `out` that exists may be a disk of its own
     return Exported(folder, effect, _filled_in(exporter.usage, folder.as_posix()))
 
 

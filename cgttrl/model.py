@@ -2,43 +2,40 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from threading import Event, RLock
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from cgttrl.adaptation import Adaptation, Controls
-from cgttrl.adapter import Adapter
 from cgttrl.budget import Cost, read_budget
 from cgttrl.cg_ttrl import CgTtrl
-from cgttrl.chat import Chat
+from cgttrl.continuing import choose_settings, earlier_run
 from cgttrl.curriculum.embedding import OwnModel
 from cgttrl.curriculum.settings import CurriculumSettings
 from cgttrl.data import Columns, Question, Source, read_questions
 from cgttrl.data.records import USUAL_COLUMNS
 from cgttrl.distil import Distil
-from cgttrl.errors import Cancelled, InputError
-from cgttrl.export_folder import Export
+from cgttrl.errors import Cancelled, InputError  # noqa: F401  # `cgttrl` takes its names from here
+from cgttrl.export_folder import Export  # noqa: F401
 from cgttrl.guard import Probe
 from cgttrl.keeper import Keeper
 from cgttrl.loop import Step
-from cgttrl.model_files import ModelFiles, locate_model
+from cgttrl.origin import Origin, find_origin
 from cgttrl.prompts import Prompter
 from cgttrl.results import Answer, Progress, Run
-from cgttrl.retrieval import Pool, load_pool, open_pool
+from cgttrl.retrieval import Pool
 from cgttrl.run_folder import Identity, RunFolder, identify
 from cgttrl.runtime import Hardware, Prompt, Runtime, ignore
-from cgttrl.runtimes import choose_runtime, find_provider, have_weights
-from cgttrl.settings import DEFAULT_MODEL, DEFAULT_POOL, Settings, check_whole_number
+from cgttrl.runtimes import choose_runtime, start_runtime
+from cgttrl.settings import DEFAULT_MODEL, Settings, check_whole_number
 
 if TYPE_CHECKING:  # these bring libraries that a phone lacks
     from cgttrl.curriculum.preparing import Corpora
     from cgttrl.curriculum.syllabus import Pick
     from cgttrl.curriculum.verifiers import Verify
     from cgttrl.discover import Discovery
-
-Kind = TypeVar("Kind", bound=Settings)
 
 
 def load(
@@ -54,55 +51,25 @@ def load(
 
     The weights are fetched and loaded on first use, once the input has been checked; `warm_up` does it at once.
     """
-    run, export = RunFolder(Path(model).expanduser()), Export(model)
-    settings = adapter = None
-    if run.exists():
-        settings, adapter, trained = run.settings(), Adapter.load(run.adapter), run.manifest()["model"]
-        files = locate_model(trained["name"], trained["revision"])
-        if settings.distil and pool is None:  # it was trained to need no examples; a pool named now is meant for use
-            settings = replace(settings, examples=0)
-        pool = load_pool(run.pool) if pool is None else pool
-    elif export.exists():
-        adapter, settings, files = export.adapter(), export.settings, locate_model(model)
-        pool = export.pool if pool is None else pool
-    else:
-        files = locate_model(model)
-    if not isinstance(pool, Pool):
-        pool = open_pool(DEFAULT_POOL if pool is None else pool)
-    hardware = Hardware(device=device, precision=precision)
-    name = choose_runtime(runtime, files)
-
-    def start_runtime() -> Runtime:
-        provider = find_provider(name)
-        have_weights(provider, files, hardware, progress_bars=download_bars)
-        started = provider.load(files.folder, hardware)
-        started.set_adapter(adapter)
-        return started
-
-    return Model(files, pool, name, start_runtime, settings)
+    return Model(find_origin(model), pool, runtime, Hardware(device=device, precision=precision), download_bars)
 
 
 class Model:
     """A language model with a pool of worked examples. Any thread may call it; calls take turns."""
 
     def __init__(
-        self,
-        files: ModelFiles,
-        pool: Pool,
-        runtime_name: str,
-        start_runtime: Callable[[], Runtime],
-        settings: Settings | None,
+        self, origin: Origin, pool: Source | Pool | None, runtime: str, hardware: Hardware, download_bars: bool = False
     ) -> None:
-        chat = Chat(files.folder)
-        self.files, self.runtime_name = files, runtime_name
-        stock = Settings.choose(chat.default_max_tokens, recipe="cg-ttrl")  # until it is adapted, examples guide it
-        self.prompter = Prompter(chat, pool, settings or stock)
-        self._start_runtime = start_runtime
+        self.files, self.prompter = origin.files, origin.prompter(pool)
+        self.runtime_name = choose_runtime(runtime, origin.files)
+        self._adapter, self._hardware, self._download_bars = origin.adapter, hardware, download_bars
         self._turn = RLock()
 
     @cached_property
     def runtime(self) -> Runtime:
-        return self._start_runtime()
+        runtime = start_runtime(self.runtime_name, self.files, self._hardware, progress_bars=self._download_bars)
+        runtime.set_adapter(self._adapter)
+        return runtime
 
     def warm_up(self) -> None:
         """Pay for loading now, so that the first answer does not."""
@@ -136,8 +103,8 @@ class Model:
         )
         asked = read_questions(questions, columns)
         folder = None if out is None else RunFolder(Path(out).expanduser())
-        start, earlier_questions = (None, []) if start_from is None else self._earlier_run(start_from, folder)
-        chosen = self._choose_settings(Settings, settings, folder, start)
+        start, earlier_questions = earlier_run(start_from, self.files, folder)
+        chosen = choose_settings(Settings, settings, self.prompter.chat.default_max_tokens, folder, start)
         prompter, probe = Prompter(self.prompter.chat, self.prompter.pool, chosen), None
         for question in asked:
             prompter.check_fits(question)
@@ -197,8 +164,8 @@ class Model:
             cancel=cancel or Event(),
         )
         folder = None if out is None else RunFolder(Path(out).expanduser())
-        start, _ = (None, []) if start_from is None else self._earlier_run(start_from, folder)
-        chosen = self._choose_settings(CurriculumSettings, settings, folder, start)
+        start, _ = earlier_run(start_from, self.files, folder)
+        chosen = choose_settings(CurriculumSettings, settings, self.prompter.chat.default_max_tokens, folder, start)
         verify, verifier_fingerprint = open_verifier(verifier)
         asked, tasks = read_questions(targets, columns), mix(corpus, controls.tell)
 
@@ -209,10 +176,8 @@ class Model:
                 "verifier": {"fingerprint": verifier_fingerprint},
             }
 
-        if folder:  # before a corpus is embedded, and so before it is known whether the targets ask for code
-            identity = identify_run(asked, chosen)
-            del identity["settings"]["code"]
-            folder.check_usable(identity)
+        if folder:  # before the corpus is embedded
+            folder.check_usable(identify_run(asked, chosen))
         with self._turn:
             syllabus = draw_up(asked, tasks, chosen, self.prompter, self._as_embedder, controls.tell)
             judge = None
@@ -243,7 +208,7 @@ class Model:
         """The tasks that `curriculum` would train on, in the order of their choice."""
         from cgttrl.curriculum.preparing import draw_up, mix
 
-        chosen = self._choose_settings(CurriculumSettings, settings, None, None)
+        chosen = choose_settings(CurriculumSettings, settings, self.prompter.chat.default_max_tokens, None, None)
         asked, tasks = read_questions(targets, columns), mix(corpus, on_progress)
         with self._turn:
             syllabus = draw_up(asked, tasks, chosen, self.prompter, self._as_embedder, on_progress)
@@ -260,27 +225,6 @@ class Model:
     @property
     def _as_embedder(self) -> OwnModel:
         return OwnModel(self.files, lambda: self.runtime)
-
-    def _choose_settings(
-        self, kind: type[Kind], given: dict[str, Any], folder: RunFolder | None, start: Adapter | None
-    ) -> Kind:
-        """A setting that is not given comes from the run that is being resumed, or else from the recipe."""
-        given = {name: value for name, value in given.items() if value is not None}
-        if start and given.setdefault("rank", start.rank) != start.rank:
-            raise InputError(f"rank is {given['rank']}, but the adapter to start from has rank {start.rank}.")
-        stored = folder.settings() if folder and folder.exists() else None
-        if isinstance(stored, kind) and given.items() <= asdict(stored).items():
-            return stored
-        return kind.choose(self.prompter.chat.default_max_tokens, **given)
-
-    def _earlier_run(self, path: str | os.PathLike[str], out: RunFolder | None) -> tuple[Adapter, list[Question]]:
-        earlier = RunFolder(Path(path).expanduser())
-        model = earlier.manifest()["model"]
-        if model["revision"] != self.files.revision:
-            raise InputError(f"{path} adapted {model['name']}, not this model. Name the same model, or start afresh.")
-        if out and out.path.resolve() == earlier.path.resolve():
-            raise InputError(f"{path} is the run to start from, so it is left alone. Choose another --out.")
-        return Adapter.load(earlier.adapter), earlier.questions()
 
     def ask(
         self,

@@ -8,7 +8,7 @@ from typing import Any
 
 from cgttrl.errors import InputError
 from cgttrl.model_files import EXPORT_MANIFEST, ONNX_FORMATS, ModelFiles, gguf_source, read_json
-from cgttrl.runtime import Hardware, Provider
+from cgttrl.runtime import Hardware, Provider, Runtime
 
 # What each built-in runtime imports, which tells whether it is installed without the seconds that importing takes.
 _LIBRARIES = {"torch": "torch", "onnx": "onnxruntime", "mlx": "mlx_lm", "llamacpp": "llama_cpp"}
@@ -47,9 +47,13 @@ def reference_runtime(model: ModelFiles) -> tuple[str, str]:
 
 
 def _only_reader_of(model: ModelFiles) -> str | None:
-    if read_json(model.folder / EXPORT_MANIFEST).get("format") in ONNX_FORMATS:
+    if is_onnx_export(model):
         return "onnx"
     return "mlx" if "quantization" in read_json(model.folder / "config.json") else None
+
+
+def is_onnx_export(model: ModelFiles) -> bool:
+    return read_json(model.folder / EXPORT_MANIFEST).get("format") in ONNX_FORMATS
 
 
 def is_url(name: str) -> bool:
@@ -68,6 +72,12 @@ def find_provider(name: str) -> Provider:
     return load_plugin("cgttrl.runtimes", name, f"The {name} runtime")
 
 
+def start_runtime(name: str, model: ModelFiles, hardware: Hardware, *, progress_bars: bool) -> Runtime:
+    provider = find_provider(name)
+    have_weights(provider, model, hardware, progress_bars=progress_bars)
+    return provider.load(model.folder, hardware)
+
+
 def have_weights(provider: Provider, model: ModelFiles, hardware: Hardware, *, progress_bars: bool) -> None:
     """Fetch the model's weights, if the provider needs them and they fit."""
     if not (hasattr(provider, "has_weights") and provider.has_weights(model.folder)):
@@ -78,7 +88,14 @@ def load_plugin(group: str, name: str, called: str) -> Any:
     """Import an entry point. If a library is missing, name the extra that the entry point declares."""
     entry = entry_points(group=group)[name]
     with needing_extra(entry.extras[0] if entry.extras else None, called):
-        return entry.load()
+        try:
+            return entry.load()
+        except (ModuleNotFoundError, InputError):
+            raise
+        except Exception as error:  # native code that does not suit the machine fails in any way, and so may a plugin
+            raise InputError(
+                f"{called} is installed, but cannot be loaded here ({error!r}). Choose another."
+            ) from error
 
 
 @contextmanager

@@ -31,9 +31,10 @@ def serve(
     as_json: options.Json = False,
 ) -> None:
     """Sample and train for clients that name this server as their runtime, and answer OpenAI-style chats."""
+    from cgttrl import cluster
     from cgttrl.model_files import ModelFiles
     from cgttrl.runtime import Hardware, Runtime
-    from cgttrl.runtimes import choose_runtime, find_provider, have_weights, is_url, needing_extra
+    from cgttrl.runtimes import choose_runtime, is_url, needing_extra, start_runtime
     from cgttrl.server import access
 
     source = options.run_or_model(run, model)
@@ -49,15 +50,10 @@ def serve(
 
     def start(files: ModelFiles) -> Runtime:
         name, hardware = choose_runtime(runtime, files), Hardware(device=device, precision=precision)
-        provider = find_provider(name)
         if not workers:
-            have_weights(provider, files, hardware, progress_bars=True)
-            return provider.load(files.folder, hardware)
-        with needing_extra("ray", "--workers"):
-            from cgttrl import cluster
-
-            files.fetch_weights(progress_bars=True)  # it is the workers' devices that they must fit
-            started = cluster.start(files.folder, hardware, runtime=name, workers=workers, address=ray)
+            return start_runtime(name, files, hardware, progress_bars=True)
+        files.fetch_weights(progress_bars=True)  # it is the workers' devices that they must fit
+        started = cluster.start(files.folder, hardware, runtime=name, workers=workers, address=ray)
         cleanup.callback(started.close)
         return started
 

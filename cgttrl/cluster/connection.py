@@ -10,7 +10,6 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
@@ -18,23 +17,24 @@ from unittest.mock import patch
 from cgttrl.engine.threads import thread_count
 from cgttrl.errors import InputError
 from cgttrl.runtime import ignore
+from cgttrl.runtimes import needing_extra
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+# A private cluster's Unix sockets need short paths, which TMPDIR may not be.
+_SCRATCH = "/tmp" if os.name == "posix" else None
 
 
 @contextmanager
 def connected(address: str | None, *, workers: int = 1) -> Iterator[str]:
     """Yield the cluster's address. Without one, start a cluster with room for `workers`, and stop it afterwards."""
-    if not find_spec("ray"):
-        raise InputError('A cluster needs Ray. Install it: pip install ".[ray]", in a clone of cgttrl')
-    _confine_ray()
-    import ray
+    with needing_extra("ray", "A cluster"):
+        _confine_ray()
+        import ray
 
     with ExitStack() as cleanup:
         if not ray.is_initialized():
-            # For a private cluster's sockets, whose paths must be short, which TMPDIR may not be.
             scratch = cleanup.enter_context(
-                TemporaryDirectory(prefix="cgttrl-", dir="/tmp", ignore_cleanup_errors=True)
+                TemporaryDirectory(prefix="cgttrl-", dir=_SCRATCH, ignore_cleanup_errors=True)
             )
             cleanup.callback(ray.shutdown, wait_for_processes=True)
             with _keeping_sigterm():

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cgttrl.cluster.worker import State
+from cgttrl.engine.replay import State
 from cgttrl.objective import Batch, Objective
 from cgttrl.runtime import Heartbeat, Optimizer, Runtime
 

@@ -1,8 +1,4 @@
-"""The workers behind the runtime seam: sharing out each call, and outliving a worker's death.
-
-Workers hold nothing that cannot be made again. This side keeps their last saved state and every call that has changed
-it since, so new workers load the one and repeat the others, and each update is applied exactly once.
-"""
+"""The workers behind the runtime seam: sharing out each call, and outliving a worker's death."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -17,14 +13,13 @@ from ray.exceptions import OutOfMemoryError, RayActorError
 
 from cgttrl.adapter import Adapter
 from cgttrl.cluster.crew import Crew, Listener
-from cgttrl.cluster.worker import State
+from cgttrl.engine.replay import Replayable, State
 from cgttrl.objective import Batch, Objective, Tokens
 from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Prompt, Sampling, ignore
 
 T = TypeVar("T")
 
 _ATTEMPTS = 3
-_MOST_UNSAVED_UPDATES = 16
 
 
 class _Call(NamedTuple):
@@ -32,16 +27,15 @@ class _Call(NamedTuple):
     arguments: Sequence[tuple[Any, ...]]  # of each worker
 
 
-class ClusterRuntime:
+class ClusterRuntime(Replayable[_Call]):
+    most_updates = 16
     samples_apart = False
 
     def __init__(self, crew: Crew, cleanup: ExitStack) -> None:
         self.description = f"{crew.description}, {crew.size} Ray worker{'s' * (crew.size > 1)}"
         self.layer_shapes = crew.layer_shapes
         self._crew, self._cleanup, self._closed = crew, cleanup, False
-        self._saved = ray.put(State(None, {}))
-        self._updates: list[list[_Call]] = []  # since then
-        self._accumulated: list[_Call] = []  # toward the next
+        self._start_from(None)
 
     def close(self) -> None:
         """Stop the workers, and the cluster if it was started for them."""
@@ -72,44 +66,25 @@ class ClusterRuntime:
         parts = [replace(batch, rollouts=own, update_tokens=batch.divisor) for own in shares.split(batch.rollouts)]
         call = _Call("accumulate", [(part, objective) for part in parts])
         logprobs = self._run(call, Listener(heartbeat))
-        self._accumulated.append(call)
+        self._pending.append(call)
         return deepcopy(shares.join(logprobs))
 
     def step(self, optimizer: Optimizer) -> float:
         call = self._for_all("step", optimizer)
         norm, *_ = self._run(call)
-        self._updates.append([*self._accumulated, call])
-        self._accumulated = []
-        if len(self._updates) >= _MOST_UNSAVED_UPDATES:
-            self._save()
+        self._stepped(call)
         return norm
 
     def set_adapter(self, adapter: Adapter | None) -> None:
-        state = ray.put(State(adapter, {}))
-        self._run(self._for_all("set_state", state))
-        self._saved, self._updates, self._accumulated = state, [], []
-        if adapter and not adapter.tensors:  # the workers have filled in an untrained one of rank 0
-            self._saved = self._fetch_state()
-
-    def get_adapter(self) -> Adapter:
-        if (adapter := self._save().adapter) is None:
-            raise RuntimeError("no adapter is set")
-        return deepcopy(adapter)
-
-    def get_optimizer_state(self) -> dict[str, np.ndarray]:
-        return deepcopy(dict(self._save().optimizer))
+        self._run(self._for_all("set_state", ray.put(State(adapter))))
+        self._start_from(deepcopy(adapter))
 
     def set_optimizer_state(self, state: Mapping[str, np.ndarray]) -> None:
-        self._saved = ray.put(State(self._save().adapter, dict(state)))
-        self._run(self._for_all("set_optimizer_state", self._saved))
+        super().set_optimizer_state(state)
+        self._run(self._for_all("set_optimizer_state", ray.put(self._snapshot.optimizer)))
 
-    def _save(self) -> State:
-        if self._updates:
-            self._saved, self._updates = self._fetch_state(), []
-        return ray.get(self._saved)
-
-    def _fetch_state(self) -> "ray.ObjectRef[State]":
-        return ray.put(self._run(self._for_all("get_state"))[0])
+    def _fetch_state(self) -> State:
+        return deepcopy(self._run(self._for_all("get_state"))[0])  # out of Ray's memory, which ends with the cluster
 
     def _for_all(self, method: str, *arguments: Any) -> _Call:
         return _Call(method, [arguments] * self._crew.size)
@@ -132,10 +107,9 @@ class ClusterRuntime:
         with ExitStack() as unless_restored:
             unless_restored.callback(self._crew.dismiss)
             self._crew.hire()
-            self._crew.call(*self._for_all("set_state", self._saved))
-            for calls in [*self._updates, self._accumulated]:
-                for call in calls:
-                    self._crew.call(*call)
+            self._crew.call(*self._for_all("set_state", ray.put(self._snapshot)))
+            for call in self._calls_to_repeat():
+                self._crew.call(*call)
             unless_restored.pop_all()
 
 

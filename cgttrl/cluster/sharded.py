@@ -19,7 +19,8 @@ from torch.distributed.tensor import DTensor, Shard, distribute_tensor, init_dev
 
 import cgttrl_torch
 from cgttrl.adapter import Adapter
-from cgttrl.cluster.worker import Seat, State
+from cgttrl.cluster.worker import Seat
+from cgttrl.engine.replay import State
 from cgttrl.errors import Cancelled, InputError
 from cgttrl.objective import Batch, Objective, Rollout
 from cgttrl.runtime import Hardware, Heartbeat, Optimizer, Runtime

@@ -7,24 +7,20 @@ import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import psutil
 import ray
 
 from cgttrl.adapter import Adapter, LayerShapes
+from cgttrl.engine.replay import State
 from cgttrl.engine.weights import Weights
 from cgttrl.errors import Cancelled, InputError
 from cgttrl.objective import Batch, Objective, Tokens
 from cgttrl.runtime import Completion, Hardware, Optimizer, Prompt, Sampling
 
 Progress = tuple[Sequence[int], int]  # what `OnTokens` is told
-
-
-class State(NamedTuple):
-    adapter: Adapter | None
-    optimizer: Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -109,8 +105,8 @@ class Worker:
             return self._learner
         return Sharded(self._folder, self._hardware, self._seat)
 
-    def set_optimizer_state(self, state: State) -> None:
-        self._learner.set_optimizer_state(state.optimizer)
+    def set_optimizer_state(self, state: Mapping[str, np.ndarray]) -> None:
+        self._learner.set_optimizer_state(state)
 
     def get_state(self) -> State | None:
         """Only the first worker returns it."""

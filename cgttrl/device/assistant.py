@@ -16,8 +16,9 @@ from cgttrl.device.runtime import DeviceRuntime, SampleLog
 from cgttrl.device.turns import Turns
 from cgttrl.errors import Cancelled, InputError
 from cgttrl.model import Model
+from cgttrl.origin import Origin
 from cgttrl.results import Answer, Progress
-from cgttrl.runtime import Heartbeat, ignore
+from cgttrl.runtime import Hardware, Heartbeat, ignore
 
 _MOST_CHARACTERS = 20_000  # of a question
 _MOST_QUEUED_TOKENS = 512  # of its prompt, since training takes memory for each
@@ -45,8 +46,8 @@ class Assistant:
 
     def __init__(self, bundle: Path, home: Path) -> None:
         self._bundle = opened = Bundle.open(bundle)
-        runtime = self._runtime = DeviceRuntime(bundle)
-        self._model = Model(opened.files, opened.pool, "onnx", lambda: runtime, None)
+        self._model = Model(Origin(opened.files), opened.pool, "onnx", Hardware())
+        self._model.runtime = self._runtime = DeviceRuntime(bundle)
         self._unadapted = self._model.prompter
         self._trained = replace(self._unadapted, settings=opened.training).after_training()
         self._turns, self._closed = Turns(), False

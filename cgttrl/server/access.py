@@ -29,7 +29,7 @@ def token_file() -> Path:
 
 
 def stored_token() -> str | None:
-    return token_file().read_text(errors="replace").strip() or None if token_file().exists() else None
+    return token_file().read_text("utf-8", errors="replace").strip() or None if token_file().exists() else None
 
 
 def ensure_stored_token() -> str:

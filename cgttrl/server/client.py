@@ -1,14 +1,12 @@
 """A server as a runtime.
 
-The client owns its state: a snapshot, and the changes since. The server holds only a copy. Whenever that is lost or in
-doubt, the client sends the snapshot again and replays the changes. Each request says how many changes it expects the
-copy to have had, so one that arrives twice is applied once.
+The client owns its state, and the server holds only a copy, which is rebuilt whenever it is lost or in doubt. Each
+request says how many changes it expects the copy to have had, so one that arrives twice is applied once.
 """
 
 import secrets
 import weakref
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,15 +14,16 @@ from typing import Any
 import numpy as np
 
 from cgttrl.adapter import Adapter
+from cgttrl.engine.replay import Replayable, State
 from cgttrl.errors import InputError
 from cgttrl.objective import Batch, Objective, Tokens
 from cgttrl.runtime import Completion, Hardware, Heartbeat, OnTokens, Optimizer, Prompt, Runtime, Sampling, ignore
 from cgttrl.server.connection import Connection, OnProgress, OutOfStep
 from cgttrl.server.identity import differences, model_facts, model_name
-from cgttrl.server.wire import Reply, State, check_adapter_size, to_json
+from cgttrl.server.wire import Reply, check_adapter_size, pack_state, to_json, unpack_state
 from cgttrl.tensor_files import unpack_tensors
 
-_MOST_UPDATES_TO_REPLAY = 64  # a run's checkpoints renew the snapshot sooner, and at no extra cost
+Call = tuple[str, bytes]  # a route and a body
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,9 @@ def _ask_for_offer(connection: Connection) -> dict[str, Any]:
     return connection.persist(lambda: connection.call("GET", "runtime")).result
 
 
-class Remote:
+class Remote(Replayable[Call]):
+    most_updates = 64
+
     def __init__(self, connection: Connection, folder: Path, offer: Mapping[str, Any]) -> None:
         self._connection, self._model, self._facts = connection, model_name(folder), model_facts(folder)
         self._accept(offer)
@@ -74,9 +75,7 @@ class Remote:
                 adapter.check_matches(self.layer_shapes)
             check_adapter_size(sum(tensor.size for tensor in adapter.tensors.values()), self._most_adapter_bytes)
             adapter = replace(adapter, tensors={n: t.astype(np.float32) for n, t in sorted(adapter.tensors.items())})
-        self._snapshot = State(adapter)
-        self._updates: list[list[tuple[str, bytes]]] = []  # since the snapshot, each as its routes and bodies
-        self._pending: list[tuple[str, bytes]] = []  # the batches whose gradients await a step
+        self._start_from(adapter)
         self._in_step = False
 
     def sample(
@@ -105,38 +104,24 @@ class Remote:
         return _rows(self._call("logprobs", to_json(body)))
 
     def accumulate(self, batch: Batch, objective: Objective, heartbeat: Heartbeat = ignore) -> list[np.ndarray]:
-        return _rows(self._change("accumulate", to_json({"batch": batch, "objective": objective}), heartbeat))
+        call = "accumulate", to_json({"batch": batch, "objective": objective})
+        return _rows(self._change(call, self._pending.append, heartbeat))
 
     def step(self, optimizer: Optimizer) -> float:
-        reply = self._change("step", to_json({"optimizer": optimizer}))
-        self._updates.append(self._pending)
-        self._pending = []
-        if len(self._updates) >= _MOST_UPDATES_TO_REPLAY:
-            self._state()
-        return reply.result
-
-    def get_adapter(self) -> Adapter:
-        if (adapter := self._state().adapter) is None:
-            raise RuntimeError("no adapter is set")
-        return deepcopy(adapter)
-
-    def get_optimizer_state(self) -> dict[str, np.ndarray]:
-        return deepcopy(dict(self._state().optimizer))
+        return self._change(("step", to_json({"optimizer": optimizer})), self._stepped).result
 
     def set_optimizer_state(self, state: Mapping[str, np.ndarray]) -> None:
-        self._snapshot, self._in_step = State(self._state().adapter, deepcopy(dict(state))), False
+        super().set_optimizer_state(state)
+        self._in_step = False
 
-    def _state(self) -> State:
-        adapter = self._snapshot.adapter
-        if self._updates or (adapter and not adapter.tensors):  # the server fills in an untrained one of rank 0
-            self._snapshot, self._updates = State.unpack(self._call("state", None).arrays), []
-        return self._snapshot
+    def _fetch_state(self) -> State:
+        return unpack_state(self._call("state", None).arrays)
 
-    def _change(self, route: str, body: bytes, heartbeat: Heartbeat = ignore) -> Reply:
+    def _change(self, call: Call, keep: Callable[[Call], None], heartbeat: Heartbeat = ignore) -> Reply:
         try:
-            reply = self._call(route, body, lambda _: heartbeat())
+            reply = self._call(*call, lambda _: heartbeat())
             self._changes += 1
-            self._pending.append((route, body))
+            keep(call)
         except BaseException:
             self._in_step = False  # the server may have applied all of it, some or none
             raise
@@ -157,11 +142,10 @@ class Remote:
     def _restore(self, on_progress: OnProgress) -> None:
         self._accept(self._connection.call("GET", "runtime").result)  # a restarted server may have another model
         self._changes += 2  # past a change that the server applied, but whose reply was lost
-        self._send("PUT", "state", self._snapshot.pack(), on_progress)
-        for update in [*self._updates, self._pending]:
-            for route, body in update:
-                self._send("POST", route, body, on_progress)
-                self._changes += 1
+        self._send("PUT", "state", pack_state(self._snapshot), on_progress)
+        for route, body in self._calls_to_repeat():
+            self._send("POST", route, body, on_progress)
+            self._changes += 1
         self._in_step = True
 
     def _send(self, method: str, route: str, body: bytes | None, on_progress: OnProgress) -> Reply:

@@ -41,7 +41,13 @@ class Connection:
             raise InputError(f"Set CGTTRL_TOKEN to the token of the server at {url}.")
         if not self._named_token and address.host == "localhost":  # a proof holds for one address
             address = address.copy_with(host="127.0.0.1")
-        self._http = httpx2.Client(base_url=address, trust_env=not local, timeout=httpx2.Timeout(_SILENCE, connect=10))
+        timeout = httpx2.Timeout(_SILENCE, connect=10)
+        try:
+            self._http = httpx2.Client(base_url=address, trust_env=not local, timeout=timeout)
+        except (ImportError, ValueError, httpx2.InvalidURL) as error:  # the message may hold the proxy's password
+            raise InputError(
+                "ALL_PROXY, HTTP_PROXY or HTTPS_PROXY names a proxy that cannot be used. Name an http:// one, or none."
+            ) from error
         self._bearer: str | None = None
         self._last_heard: float | None = None
 

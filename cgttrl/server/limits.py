@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cgttrl.adapter import LayerShapes
+from cgttrl.engine.replay import State
 from cgttrl.errors import InputError
 from cgttrl.objective import Tokens
-from cgttrl.server.wire import State, check_adapter_size
+from cgttrl.server.wire import check_adapter_size
 
 MOST_TOKENS = 2**24  # that one call may write: 512 samples of 32,768
 MOST_SAMPLES = 2**16  # or texts, in one call

@@ -15,7 +15,7 @@ from cgttrl.server.metrics import Metrics
 from cgttrl.server.replies import JobStream
 from cgttrl.server.served import Served
 from cgttrl.server.sessions import Session, Sessions
-from cgttrl.server.wire import Refusal, Reply, State, to_json
+from cgttrl.server.wire import Refusal, Reply, pack_state, to_json, unpack_state
 from cgttrl.tensor_files import pack_tensors
 
 Name = Annotated[str, Header(alias="Cgttrl-Session", pattern="^[0-9a-f]{64}$", description="The client's secret.")]
@@ -49,7 +49,7 @@ def runtime_routes(served: Served, sessions: Sessions, metrics: Metrics) -> APIR
     @router.put("/state", openapi_extra=_BINARY)
     async def put_state(request: Request, name: Name, changes: Changes) -> Response:
         """Open a session, or start it afresh, from an adapter and its optimiser as safetensors. No body: no adapter."""
-        state = State.unpack(await request.body())
+        state = unpack_state(await request.body())
         shape.check_state(state, sessions.limits.adapter_bytes)
         session = sessions.open(name)
         return carry_out(session, lambda _: session.restore(changes, scheduler.host, state))
@@ -58,7 +58,7 @@ def runtime_routes(served: Served, sessions: Sessions, metrics: Metrics) -> APIR
     async def get_state(name: Name, changes: Changes) -> Response:
         """The session's adapter and optimiser."""
         session = sessions.find(name)
-        return carry_out(session, lambda _: Reply(arrays=session.state(changes).pack()))
+        return carry_out(session, lambda _: Reply(arrays=pack_state(session.state(changes))))
 
     @router.delete("/state")
     async def delete_state(name: Name) -> Response:

@@ -9,9 +9,8 @@ from pathlib import Path
 from cgttrl.adapter import Adapter
 from cgttrl.chat import Chat
 from cgttrl.engine.weights import Weights
-from cgttrl.export_folder import Export
-from cgttrl.model import load
-from cgttrl.model_files import ModelFiles, locate_model, read_json, weight_files
+from cgttrl.model_files import ModelFiles, read_json, weight_files
+from cgttrl.origin import find_origin
 from cgttrl.prompts import Prompter
 from cgttrl.run_folder import RunFolder
 from cgttrl.runtime import Runtime
@@ -42,12 +41,8 @@ class Served:
 
 def open_served(source: str | Path, pool: str | None, start: Callable[[ModelFiles], Runtime]) -> Served:
     """`source` is what `cgttrl.load` takes: a model, a run or an export."""
-    path = Path(source).expanduser()
-    run, export = RunFolder(path), Export(path)
-    if not (run.exists() or export.exists() or pool):
-        files = locate_model(source)
-        return Served(model_name(files.folder), files.folder, chat=Chat(files.folder), runtime=start(files))
-    model = load(source, pool=pool)
-    adapter = Adapter.load(run.adapter) if run.exists() else export.adapter() if export.exists() else None
-    name = path.resolve().name if run.exists() else model_name(model.files.folder)
-    return Served(name, model.files.folder, start(model.files), model.prompter.chat, adapter, model.prompter)
+    origin, path = find_origin(source), Path(source).expanduser()
+    folder, prompter = origin.files.folder, origin.prompter(pool) if origin.settings or pool else None
+    name = path.resolve().name if RunFolder(path).exists() else model_name(folder)
+    chat = prompter.chat if prompter else Chat(folder)
+    return Served(name, folder, start(origin.files), chat, origin.adapter, prompter)

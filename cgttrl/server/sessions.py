@@ -8,12 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from cgttrl.engine.replay import State
 from cgttrl.errors import InputError
 from cgttrl.runtime import Host, Runtime
 from cgttrl.server.jobs import Client, Job
 from cgttrl.server.limits import Limits
 from cgttrl.server.scheduler import Scheduler
-from cgttrl.server.wire import BUSY, OUT_OF_STEP, Refusal, Reply, State
+from cgttrl.server.wire import BUSY, OUT_OF_STEP, Refusal, Reply
 
 _SEND_IT_AGAIN = "The server does not hold this session's state after that many changes. Send the state again."
 

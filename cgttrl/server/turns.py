@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from cgttrl.adapter import Adapter
+from cgttrl.engine.replay import State
 from cgttrl.errors import InputError
 from cgttrl.objective import Batch, Objective, Tokens
 from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Order, Prompt, Runtime, Sampling, ignore
 from cgttrl.server.limits import MOST_TOKENS
-from cgttrl.server.wire import State
 
 
 class Turns:

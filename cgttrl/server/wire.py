@@ -5,13 +5,13 @@ or `error`. Any arrays follow that line.
 """
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import numpy as np
 
 from cgttrl.adapter import Adapter
+from cgttrl.engine.replay import State
 from cgttrl.errors import InputError
 from cgttrl.tensor_files import pack_tensors, unpack_tensors
 
@@ -49,33 +49,26 @@ def _plain(value: Any) -> Any:
     return vars(value) if is_dataclass(value) else list(value)
 
 
-@dataclass(frozen=True)
-class State:
-    """All that a learner holds between updates."""
+def pack_state(state: State) -> bytes:
+    if state.adapter is None:
+        return b""
+    arrays: dict[str, Any] = {"rank": state.adapter.rank, "alpha": state.adapter.alpha}
+    arrays |= {f"adapter/{name}": tensor for name, tensor in state.adapter.tensors.items()}
+    arrays |= {f"optimizer/{name}": tensor for name, tensor in state.optimizer.items()}
+    return pack_tensors({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
-    adapter: Adapter | None = None
-    optimizer: Mapping[str, np.ndarray] = field(default_factory=dict)
 
-    def pack(self) -> bytes:
-        if self.adapter is None:
-            return b""
-        arrays: dict[str, Any] = {"rank": self.adapter.rank, "alpha": self.adapter.alpha}
-        arrays |= {f"adapter/{name}": tensor for name, tensor in self.adapter.tensors.items()}
-        arrays |= {f"optimizer/{name}": tensor for name, tensor in self.optimizer.items()}
-        return pack_tensors({name: np.asarray(array, order="C") for name, array in arrays.items()})
+def unpack_state(content: bytes) -> State:
+    def under(prefix: str) -> dict[str, np.ndarray]:
+        return {name.removeprefix(prefix): arrays[name] for name in sorted(arrays) if name.startswith(prefix)}
 
-    @classmethod
-    def unpack(cls, content: bytes) -> "State":
-        def under(prefix: str) -> dict[str, np.ndarray]:
-            return {name.removeprefix(prefix): arrays[name] for name in sorted(arrays) if name.startswith(prefix)}
-
-        if not content:
-            return cls()
-        try:
-            arrays = unpack_tensors(content)
-            return cls(Adapter(arrays["rank"].item(), arrays["alpha"].item(), under("adapter/")), under("optimizer/"))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError("The state is not a safetensors file with a rank and an alpha.") from error
+    if not content:
+        return State()
+    try:
+        arrays = unpack_tensors(content)
+        return State(Adapter(arrays["rank"].item(), arrays["alpha"].item(), under("adapter/")), under("optimizer/"))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError("The state is not a safetensors file with a rank and an alpha.") from error
 
 
 def check_adapter_size(values: int, most_bytes: int) -> None:

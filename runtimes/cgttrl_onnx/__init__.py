@@ -38,14 +38,11 @@ def has_weights(folder: Path) -> bool:
 
 def converted_model(folder: Path, precision: str) -> Path:
     from cgttrl.engine.conversions import converted
+    from cgttrl.runtimes import needing_extra
 
     def write(out: Path) -> None:
-        try:
+        with needing_extra("onnx", "Converting a model"):
             from cgttrl_onnx.conversion import convert
-        except ModuleNotFoundError as error:
-            raise InputError(
-                f'Converting a model needs {error.name}. Install it: pip install ".[onnx]", in a clone of cgttrl'
-            ) from error
         convert(folder, precision, out)
 
     return converted(folder, f"onnx-{precision}-v{store.VERSION}", write)

@@ -1,8 +1,11 @@
 """An export does what its run does, or is not made."""
 
+import errno
 import json
+import os
 import shlex
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import peft
@@ -83,6 +86,8 @@ def test_cgttrl_loads_a_whole_export_and_adapts_it(format, runtime, run, tmp_pat
 def test_a_run_of_an_onnx_export_exports_again_and_notices_another_model(run, tmp_path):
     cgttrl.export(run, "onnx", tmp_path / "app")
     cgttrl.load(tmp_path / "app").adapt(QUESTIONS, out=tmp_path / "again", epochs=1, guard=False, **SETTINGS)
+    with pytest.raises(cgttrl.InputError, match="adapted an ONNX export"):
+        cgttrl.export(tmp_path / "again", "peft", tmp_path / "peft")
     newer = cgttrl.export(tmp_path / "again", "onnx", tmp_path / "newer").folder
     (newer / "cgttrl.json").replace(tmp_path / "app" / "cgttrl.json")
     with pytest.raises(cgttrl.InputError, match="has changed"):
@@ -128,6 +133,22 @@ def test_bad_requests_are_refused_and_touch_nothing(run, tmp_path):
         with pytest.raises(cgttrl.InputError, match=message):
             cgttrl.export(*arguments)
     assert (tmp_path / "notes.txt").read_text() == "mine" and not (tmp_path / "out").exists()
+
+
+def test_an_empty_folder_on_another_disk_is_filled(run, tmp_path, monkeypatch):
+    def across_disks(move):
+        def refuse(source, target, **options):
+            if Path(target).parent == out:
+                raise OSError(errno.EXDEV, "Invalid cross-device link")
+            return move(source, target, **options)
+
+        return refuse
+
+    (out := tmp_path / "volume").mkdir()
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, across_disks(getattr(os, name)))
+    cgttrl.export(run, "peft", out)
+    assert Adapter.load(out).fingerprint() == Adapter.load(run / "adapter").fingerprint()
 
 
 def test_a_later_export_format_is_refused(tmp_path):

@@ -112,6 +112,15 @@ def test_a_missing_runtime_names_its_install_command(runtime, library, monkeypat
         runtimes.find_provider(runtime)
 
 
+def test_a_runtime_whose_library_will_not_load_is_named(tmp_path, monkeypatch):
+    (tmp_path / "llama_cpp.py").write_text("raise RuntimeError('Failed to load shared library')")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("cgttrl_llamacpp", "llama_cpp")]:
+        monkeypatch.delitem(sys.modules, name)
+    with pytest.raises(cgttrl.InputError, match=r"llamacpp runtime is installed, but .*shared library"):
+        runtimes.find_provider("llamacpp")
+
+
 @pytest.mark.parametrize(
     ("missing", "chosen"),
     [

@@ -7,10 +7,11 @@ import pytest
 
 import cgttrl
 from cgttrl.conformance.tiny import active_adapter
+from cgttrl.engine.replay import State
 from cgttrl.runtime import Hardware
 from cgttrl.runtimes import find_provider
 from cgttrl.server import client, connection
-from cgttrl.server.wire import State, to_json
+from cgttrl.server.wire import pack_state, to_json, unpack_state
 from core.runs import POOL, QUESTIONS, SETTINGS, result
 from server.relay import Relay
 from server.serving import ServerProcess
@@ -52,7 +53,7 @@ def test_sampling_again_tells_no_token_twice(relay, relayed, local):
 
 @pytest.mark.parametrize("most_to_replay", [1, 64])
 def test_a_session_that_is_lost_after_every_call_is_rebuilt(most_to_replay, server, relay, relayed, local, monkeypatch):
-    monkeypatch.setattr(client, "_MOST_UPDATES_TO_REPLAY", most_to_replay)
+    monkeypatch.setattr(client.Remote, "most_updates", most_to_replay)
     adapter = active_adapter(local.layer_shapes)
     with server.http() as http:
         for there, here in zip(training(relayed, adapter), training(local, adapter), strict=True):
@@ -67,7 +68,7 @@ def test_a_request_that_comes_late_or_twice_changes_nothing(server, local):
         headers = {"Cgttrl-Session": name, "Cgttrl-Changes": str(changes), "Content-Type": "application/json"}
         return http.request(method, f"/v1/{route}", headers=headers, content=content).content.split(b"]}\n")[-1]
 
-    name, state = secrets.token_hex(32), State(active_adapter(local.layer_shapes)).pack()
+    name, state = secrets.token_hex(32), pack_state(State(active_adapter(local.layer_shapes)))
     gradient, step = to_json({"batch": batch(0), "objective": OBJECTIVE}), to_json({"optimizer": OPTIMIZER})
     with server.http() as http:
         send("PUT", "state", 0, state)
@@ -75,8 +76,8 @@ def test_a_request_that_comes_late_or_twice_changes_nothing(server, local):
         assert send("POST", "step", 1, step) == send("POST", "step", 1, step)
         assert b'"status":409' in send("POST", "accumulate", 0, gradient)
         assert b'"status":409' in send("PUT", "state", 0, state)
-        after = State.unpack(send("GET", "state", 2).partition(b"\n")[2])
-    local.set_adapter(State.unpack(state).adapter)
+        after = unpack_state(send("GET", "state", 2).partition(b"\n")[2])
+    local.set_adapter(unpack_state(state).adapter)
     local.accumulate(batch(0), OBJECTIVE)
     local.step(OPTIMIZER)
     assert after.adapter.fingerprint() == local.get_adapter().fingerprint()

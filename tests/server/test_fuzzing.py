@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis import GenerationMode
 
 from cgttrl.conformance.tiny import active_adapter
-from cgttrl.server.wire import State, to_json
+from cgttrl.engine.replay import State
+from cgttrl.server.wire import pack_state, to_json
 from server.serving import TOKEN
 from server.work import OBJECTIVE, OPTIMIZER, SAMPLING, batch
 
@@ -41,7 +42,7 @@ def grafts(valid, wild):
 
 def test_no_request_makes_the_server_fail(server, local):
     state, name, counter = (
-        State(active_adapter(local.layer_shapes)).pack(),
+        pack_state(State(active_adapter(local.layer_shapes))),
         secrets.token_hex(32),
         itertools.count(0, 2),
     )

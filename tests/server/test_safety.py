@@ -13,13 +13,14 @@ import pytest
 import cgttrl
 from cgttrl.adapter import Adapter
 from cgttrl.conformance.tiny import active_adapter
+from cgttrl.engine.replay import State
 from cgttrl.errors import InputError
 from cgttrl.objective import Batch, Objective, Rollout
 from cgttrl.runtime import Hardware, Optimizer, Prompt
 from cgttrl.runtimes import find_provider
 from cgttrl.server import connection
 from cgttrl.server.serving import listen
-from cgttrl.server.wire import State
+from cgttrl.server.wire import pack_state
 from core.runs import POOL, QUESTIONS, SETTINGS
 from server.relay import Relay
 from server.serving import TOKEN, ServerProcess, wait_until
@@ -103,7 +104,7 @@ def test_oversized_and_damaged_bodies_are_refused(server, local):
         for body in (b"[" * 10**5, b"\xff", b'{"messages": [{"role": "user", "content": "\\ud800"}]}'):
             assert http.post("/v1/chat/completions", content=body, headers=kind).status_code == 400
         wrong = [replace(adapter, rank=5), replace(adapter, rank=4.0), replace(adapter, alpha=math.inf)]
-        for body in (b"no tensors", State(adapter).pack()[:-1], *(State(each).pack() for each in wrong)):
+        for body in (b"no tensors", pack_state(State(adapter))[:-1], *(pack_state(State(each)) for each in wrong)):
             assert http.put("/v1/state", content=body, headers=session).status_code == 400
 
 
@@ -132,6 +133,15 @@ def test_another_machine_is_not_contacted_without_a_named_token(monkeypatch):
     monkeypatch.delenv("CGTTRL_TOKEN")
     with pytest.raises(InputError, match="Set CGTTRL_TOKEN"):
         connection.Connection("http://server.invalid:8000")  # which opens no socket
+
+
+@pytest.mark.parametrize("proxy", ["socks://me:secret@127.0.0.1:1", "http://me:secret@127.0.0.1:port"])
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(proxy, monkeypatch):
+    monkeypatch.setenv("all_proxy", proxy)
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(InputError, match="ALL_PROXY") as refusal:
+        connection.Connection("http://server.invalid:8000")  # which opens no socket
+    assert "secret" not in str(refusal.value)
 
 
 def test_a_served_run_with_the_stored_token_and_tight_limits(tiny_model, local, tmp_path, home, monkeypatch):
