@@ -1,15 +1,28 @@
 """A-TTC: pick only among tasks that the model sometimes solves, since only those have advantages to learn from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 ROUND = 10  # steps between picks
-PRIOR = 0.5
 
+_PRIOR = 0.5
 _BAND = (0.2, 0.6)
 _LEAST_CANDIDATES = 1000
 _MOST_SHIFT = 0.5
+
+
+class Estimates:
+    """Every task's success rate, carried from one round to the next."""
+
+    def __init__(self, tasks: int) -> None:
+        self._rates, self._rounds = np.full(tasks, _PRIOR), 0
+
+    def after(self, rounds: int, observed_in: Callable[[int], Mapping[int, float]]) -> np.ndarray:
+        """`rounds` never goes back."""
+        for number in range(self._rounds, rounds):
+            self._rates, self._rounds = updated(self._rates, observed_in(number)), number + 1
+        return self._rates
 
 
 def updated(rates: np.ndarray, observed: Mapping[int, float]) -> np.ndarray:

@@ -49,7 +49,7 @@ class Syllabus:
     usable: np.ndarray  # of the corpus
     only: int | None = None  # the one target to serve
     held_out: Sequence[int] = ()
-    _rounds: list[list[int]] = field(default_factory=list, init=False)
+    _rounds: dict[int, list[int]] = field(default_factory=dict, init=False)
 
     @property
     def targets(self) -> Sequence[Question]:
@@ -98,8 +98,8 @@ class Syllabus:
         if not self.settings.achievable:
             return [self.picks[place] for place in deal(len(self.picks), len(history), self.settings)[1]]
         number, done = divmod(len(history), achievable.ROUND)
-        while len(self._rounds) <= number:
-            self._rounds.append(self._round(len(self._rounds), history))
+        if number not in self._rounds:
+            self._rounds[number] = self._round(number, history)
         picks = self._rounds[number]
         return [picks[place] for place in deal(len(picks), done, self.settings)[1]]
 
@@ -114,12 +114,15 @@ class Syllabus:
     def _round_size(self) -> int:
         return achievable.ROUND * self.settings.step_size
 
+    @cached_property
+    def _estimates(self) -> achievable.Estimates:
+        return achievable.Estimates(len(self.corpus))
+
     def _round(self, number: int, history: Sequence[Step]) -> list[int]:
         if number == 0:
             return self.picks
-        rates = np.full(len(self.corpus), achievable.PRIOR)
-        for first in range(0, number * achievable.ROUND, achievable.ROUND):
-            rates = achievable.updated(rates, success_rates(history[first : first + achievable.ROUND]))
+        size = achievable.ROUND
+        rates = self._estimates.after(number, lambda done: success_rates(history[done * size : (done + 1) * size]))
         return self._pick(self._round_size, self.settings.selection, achievable.candidates(rates, self.usable), number)
 
     def _pick(self, count: int, how: How, among: np.ndarray, turn: int = 0) -> list[int]:

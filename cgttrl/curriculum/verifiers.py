@@ -15,6 +15,7 @@ from cgttrl.curriculum.corpus import gym
 from cgttrl.curriculum.judge import Judge
 from cgttrl.curriculum.task import Task
 from cgttrl.data import Question
+from cgttrl.engine.threads import usable_cores
 from cgttrl.errors import InputError
 from cgttrl.prompts import Reply
 from cgttrl.storage import digest
@@ -43,7 +44,7 @@ class Verifier:
             return [_ask_user(self.own, task, reply) for task, reply in attempts]
         # Samples often agree, and a program or a judge is slow.
         distinct = {(task, reply.ballot): (task, reply) for task, reply in attempts if reply.answer is not None}
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
+        with ThreadPoolExecutor(usable_cores()) as threads:
             right = dict(zip(distinct, threads.map(_check, *zip(*distinct.values(), strict=True)), strict=True))
         if self.judge:
             doubtful = [key for key, (task, _) in distinct.items() if task.kind == "verifier" and not right[key]]

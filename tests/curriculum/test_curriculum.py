@@ -57,7 +57,7 @@ def test_it_learns_what_the_verifier_rewards_and_the_run_is_like_any_other(train
     assert all(word in (run.folder / "report.html").read_text() for word in ("Closest target", "Entropy", "Reward"))
 
 
-@pytest.mark.parametrize("variant", [{"guard": True}, {"achievable": True, "picks": 24}, {"ttrl_after": 1}], ids=str)
+@pytest.mark.parametrize("variant", [{"guard": True}, {"achievable": True, "picks": 44}, {"ttrl_after": 1}], ids=str)
 def test_a_resumed_run_equals_an_unbroken_one(train, variant):
     unbroken = train("unbroken", **variant)
     for steps in (1, len(unbroken.steps) - 1):
@@ -150,7 +150,11 @@ def test_bad_input_is_refused_before_anything_is_written(train, tmp_path, option
 
 def test_a_run_is_resumed_only_as_it_was(train, tiny_model, tmp_path):
     train(steps=1)
-    for change, message in [({"corpus": CORPUS[1:]}, "corpus changed"), ({"picks": 9}, "picks was 8")]:
+    for change, message in [
+        ({"corpus": CORPUS[1:]}, "corpus changed"),
+        ({"picks": 9}, r"run: picks was 8 and is now 9\."),
+        ({"code": True}, "code was False"),
+    ]:
         with pytest.raises(InputError, match=message):
             train(**change)
     with pytest.raises(InputError, match="holds a run of curriculum"):
