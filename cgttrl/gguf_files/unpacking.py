@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock
-from ml_dtypes import bfloat16
 from tokenizers import Tokenizer, processors
 
 from cgttrl.engine.conversions import filled_once
@@ -71,6 +70,8 @@ def main_encoding(model: Contents) -> Encoding:
 
 def _weight_type(model: Contents) -> np.dtype:
     """bfloat16 rounds by less than any quantisation has, and is what the learners hold most cheaply."""
+    from ml_dtypes import bfloat16  # slow to import, and sampling does without
+
     return np.dtype(_EXACT_TYPES.get(main_encoding(model), bfloat16))
 
 
