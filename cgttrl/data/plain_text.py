@@ -22,9 +22,9 @@ def text_rows(text: str, path: Path, wanted: Wanted) -> Iterator[Row]:
         return
     check_rows(text.count("\n"), path)
     if options := _OPTION_LINES.search(text):
-        line = text.count("\n", 0, options.start()) + 2
+        number = text.count("\n", 0, options.start()) + 2
         raise InputError(
-            f"{path}, line {line}: this looks like an option, but every line of a .txt file is a question. "
+            f"{path}, line {number}: this looks like an option, but every line of a .txt file is a question. "
             "Put a question and its options on one line, or in one row of a spreadsheet."
         )
     lines = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
