@@ -1,5 +1,6 @@
 """Requests to one sandbox's guest. Whatever comes back is bounded in size and time, and read as plain data."""
 
+import marshal
 import os
 import select
 import socket
@@ -46,7 +47,7 @@ class Box:
             self._cell = Cell(limits, (channel.fileno(), stdout, stderr))
             ours.callback(self._cell.stop)
             self.close = weakref.finalize(self, ours.pop_all().close)
-        self._queue(encode([int(limits.scratch_bytes), _rlimits(limits)]))
+        self._queue(marshal.dumps((int(limits.scratch_bytes), _rlimits(limits))))
         self._send()
 
     def __enter__(self) -> Self:

@@ -39,7 +39,12 @@ def find() -> str:
             f"code that a model wrote cannot be isolated on {platform.system()} ({platform.machine()}). Run cgttrl on "
             "x86-64 or ARM64 Linux with bubblewrap: install Lima for that on macOS, or WSL 2 on Windows."
         )
-    if path := shutil.which("bwrap"):
+    return _on_path(os.environ.get("PATH"))
+
+
+@cache
+def _on_path(folders: str | None) -> str:
+    if path := shutil.which("bwrap", path=folders):
         return path
     raise InputError(f"code that a model wrote runs only in a sandbox, and `bwrap` is not on PATH. {REMEDY}")
 

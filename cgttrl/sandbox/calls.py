@@ -50,12 +50,7 @@ def call(
 ) -> Outcome:
     """Set the globals `variables`, run `preamble` and `code`, and call `function`, all within `limits.seconds`."""
     with Box(limits) as box:
-        loaded = box.ask("load", code, preamble, dict(variables), seconds=limits.seconds)
-        if loaded.status != "ok":
-            return loaded
-        called = box.ask("call", function, list(args), {}, seconds=limits.seconds - loaded.seconds)
-    stdout, stderr = loaded.stdout + called.stdout, loaded.stderr + called.stderr
-    return Outcome(called.status, stdout, stderr, loaded.seconds + called.seconds, called.value)
+        return box.ask("call_once", code, preamble, dict(variables), function, list(args), seconds=limits.seconds)
 
 
 class Session:

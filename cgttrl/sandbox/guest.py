@@ -64,13 +64,17 @@ class Guest:
             raise NameError(f"the code defines no function {function!r}")
         return vars(self._module)[function](*args, **kwargs)
 
+    def call_once(self, code: str, preamble: str, variables: dict[str, Any], function: str, args: list[Any]) -> Any:
+        self.load(code, preamble, variables)
+        return self.call(function, args, {})
+
     def operate(self, request: bytes) -> bytes:
         return operate(request, self._objects)
 
     def check(self, programs: list[str], names: list[str]) -> bool:
         def relay(request: bytes) -> bytes:
             self._send(encode(request), OK)
-            return receive(self._channel)[1]
+            return decode(receive(self._channel), refuse)[1]
 
         check(programs, names, relay)
         return True
@@ -86,7 +90,7 @@ class Guest:
     def serve(self, greeting: str) -> None:
         self._send(encode(greeting), OK)
         while True:
-            name, *arguments = receive(self._channel)
+            name, *arguments = decode(receive(self._channel), refuse)
             request: Callable[..., Any] = getattr(self, name)
             try:
                 reply = encode(request(*arguments)), OK
@@ -109,11 +113,11 @@ def prepare(packages: list[str]) -> None:
     compile("", "", "exec")  # the first call takes milliseconds
 
 
-def receive(channel: BinaryIO) -> list[Any]:
+def receive(channel: BinaryIO) -> bytes:
     header = channel.read(SIZE.size)
     if not header:
         os._exit(0)
-    return decode(channel.read(SIZE.unpack(header)[0]), refuse)
+    return channel.read(SIZE.unpack(header)[0])
 
 
 def wait_for(pid: int) -> int:

@@ -38,7 +38,7 @@ sys.modules[name].main(*settings)
 # Not -I, which would ignore the fixed hash seed; the environment is ours anyway.
 PYTHON_FLAGS = ("-S", "-P", "-B", "-X", "utf8")
 
-# By what they show. There is no lock, since a finaliser may return a jail at any moment: each change is one operation.
+# By process, and by all that decides what they show. It has no lock, since a finaliser may return a jail at any moment.
 _vacant: defaultdict[Hashable, list["Jail"]] = defaultdict(list)
 
 
@@ -50,7 +50,7 @@ class Cell:
         self.breach: tuple[Status, str] | None = None  # why the watch killed it
         self.started = False
         self._limits, self._lock = limits, threading.RLock()
-        vacant = _vacant[os.getpid(), bubblewrap.find(), limits.gpu, *view.packages()]
+        vacant = _vacant[os.getpid(), bubblewrap.find(), limits.gpu, *sys.path]
         self._jail: Jail | None = _admit(vacant, descriptors) or Jail(vacant, limits.gpu, descriptors)
         self._jail.cell = self
 
@@ -113,9 +113,8 @@ class Jail:
             raise
 
     def admit(self, descriptors: Sequence[int]) -> None:
-        self._control.sendmsg(
-            [b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))], socket.MSG_NOSIGNAL
-        )
+        rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors)
+        self._control.sendmsg([b"."], [rights], socket.MSG_NOSIGNAL)  # socket.send_fds drops its flags
 
     def vacate(self) -> None:
         """It is used again only if the warden says that the cell is gone."""

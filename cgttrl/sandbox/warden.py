@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import fcntl
 import gc
+import marshal
 import os
 import resource
 import signal
@@ -40,7 +41,7 @@ def main(user: int | None, packages: list[str], gpu: bool) -> None:
     gc.freeze()  # else each fork's collector would touch, and so copy, every page
     channel = _fork_cells()
     number = os.readlink("/proc/self")  # noqa: PTH115  # as the warden knows this cell
-    scratch_bytes, rlimits = receive(channel)
+    scratch_bytes, rlimits = marshal.loads(receive(channel))
     _isolate(scratch_bytes, installed, gpu)
     _give_up_privileges(user, rlimits)
     if user is not None and (closed := [p for p in (struct.__file__, *packages) if not os.access(p, os.R_OK)]):
@@ -98,9 +99,8 @@ def _give_up_privileges(user: int | None, rlimits: dict[str, int]) -> None:
 
 def _mount(source: str, target: str, flags: int, options: str = "") -> None:
     """`source` is a kind of file system, or the path to bind."""
-    _call(
-        "mount", os.fsencode(source), os.fsencode(target), os.fsencode(source), ctypes.c_ulong(flags), options.encode()
-    )
+    kind = path = os.fsencode(source)
+    _call("mount", path, os.fsencode(target), kind, ctypes.c_ulong(flags), options.encode())
 
 
 def _call(function: str, *arguments: Any) -> None:

@@ -95,17 +95,17 @@ def scratch_fills_up(folder):
     assert attempt(body, scratch_bytes=2 * MB).value == [None, "ENOSPC"]
 
 
-def warden():
-    """Of the jail that the next sandbox will be forked in."""
+def next_jail():
+    """The one that the next sandbox will be forked in."""
     with Session("") as session:
-        return session._box._cell._jail.warden
+        return session._box._cell._jail
 
 
 def in_one_jail(*bodies, **limits):
     """Run each as the next candidate of the same warden."""
-    first = warden()
+    first = next_jail()
     outcomes = [attempt(body, **limits) for body in bodies]
-    assert warden() == first
+    assert next_jail() is first
     return outcomes
 
 
@@ -175,9 +175,8 @@ def a_jail_is_sound_after_any_ending(folder):
 
 
 def a_jail_that_was_killed_is_replaced(folder):
-    os.kill(pid := warden(), signal.SIGKILL)
-    assert soon(lambda: not Path(f"/proc/{pid}").exists())
-    time.sleep(0.2)  # bubblewrap holds the warden's socket a little longer
+    os.kill((killed := next_jail()).warden, signal.SIGKILL)
+    killed._process.wait(20)
     assert attempt("return 1").value == 1
 
 
