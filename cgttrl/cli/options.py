@@ -23,7 +23,7 @@ Pool = Annotated[
 ]
 Runtime = Annotated[str, Option(help="What runs the model: auto, torch, llamacpp, onnx, mlx or a server's URL.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Precision = Annotated[str, Option(help="auto, or float32, bfloat16, int8 or int4 where the runtime has it.")]
+Precision = Annotated[str, Option(help="auto, or float32, bfloat16, int16, int8 or int4 where the runtime has it.")]
 Examples = Annotated[
     int | None,
     Option(help="Worked examples in a prompt.  [default: 3; in the default recipe, 2 for votes and 0 after]"),

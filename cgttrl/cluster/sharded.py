@@ -37,8 +37,8 @@ class Sharded:
         self._folder, self._hardware, self._seat = folder, hardware, seat
         self._device = choose_device(hardware)
         self._dtype = choose_dtype(hardware, self._device)
-        if self._dtype == torch.int8:
-            raise InputError("int8 would round away the changes to all the weights (rank 0). Use precision auto.")
+        if not self._dtype.is_floating_point:
+            raise InputError(f"{hardware.precision} cannot train all the weights (rank 0). Use precision auto.")
         self._model = load_model(folder, self._dtype).eval().requires_grad_(True)
         self._check_room()
         self._mesh = init_device_mesh(self._device.type, (seat.workers,))

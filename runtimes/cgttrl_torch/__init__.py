@@ -9,7 +9,7 @@ from cgttrl.errors import InputError
 from cgttrl.runtime import Hardware, Runtime
 from cgttrl_torch.fast.backend import Backend
 from cgttrl_torch.fast.runtime import FastRuntime
-from cgttrl_torch.hardware import check_fits, choose_device, choose_dtype, describe
+from cgttrl_torch.hardware import check_fits, choose_device, choose_dtype, describe, prefers_int16
 
 __all__ = ["check_fits", "describe", "load"]
 
@@ -22,10 +22,12 @@ def load(folder: Path, hardware: Hardware) -> Runtime:
     if architecture and device.type == "cpu":
         from cgttrl_torch.fast.cpu.backend import CpuBackend
 
-        if CpuBackend.supports(architecture, dtype):
-            return FastRuntime(folder, CpuBackend(architecture, dtype))
-    if dtype == torch.int8:
-        raise InputError("int8 needs a Llama-, Qwen2- or Qwen3-shaped model of the usual widths. Use precision auto.")
+        for fastest in (torch.int16, dtype) if prefers_int16(hardware, device) else (dtype,):
+            if CpuBackend.supports(architecture, fastest):
+                return FastRuntime(folder, CpuBackend(architecture, fastest))
+    if not dtype.is_floating_point:
+        shapes = "a Llama-, Qwen2- or Qwen3-shaped model of the usual widths"
+        raise InputError(f"{hardware.precision} needs {shapes}. Use precision auto.")
     if architecture:
         return FastRuntime(folder, Backend(architecture, device, dtype))
     from cgttrl_torch.plain import PlainRuntime

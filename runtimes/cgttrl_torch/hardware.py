@@ -6,7 +6,7 @@ from cgttrl.engine import memory
 from cgttrl.errors import InputError
 from cgttrl.runtime import Hardware
 
-_PRECISIONS = {"bfloat16": torch.bfloat16, "float32": torch.float32, "int8": torch.int8}
+_PRECISIONS = {"bfloat16": torch.bfloat16, "float32": torch.float32, "int16": torch.int16, "int8": torch.int8}
 
 
 def choose_device(hardware: Hardware) -> torch.device:
@@ -23,6 +23,8 @@ def choose_dtype(hardware: Hardware, device: torch.device) -> torch.dtype:
         return torch.bfloat16 if has_bfloat16(device) else torch.float32
     if hardware.precision not in _PRECISIONS:
         raise InputError(f"There is no precision {hardware.precision!r}. Choose from: auto, {', '.join(_PRECISIONS)}.")
+    if hardware.precision == "int16" and not (device.type == "cpu" and has_int16()):
+        raise InputError("int16 needs the cpu device, and an x86 processor with AVX2. Use precision auto.")
     if hardware.precision == "int8" and not (device.type == "cpu" and has_int8()):
         raise InputError("int8 needs the cpu device, and an x86 processor with VNNI. Use precision auto.")
     return _PRECISIONS[hardware.precision]
@@ -38,6 +40,15 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu.get_capabilities().get(
         "avx512_bf16", False
     )
+
+
+def has_int16() -> bool:
+    return torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+
+
+def prefers_int16(hardware: Hardware, device: torch.device) -> bool:
+    """Where a model has kernels. With AVX-512, float32 multiplies as many values at a time."""
+    return hardware.precision == "auto" and device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
 def has_int8() -> bool:
@@ -90,7 +101,7 @@ def _describe_threads() -> str:
 
 def describe() -> dict[str, str]:
     device = choose_device(Hardware())
-    dtype = choose_dtype(Hardware(), device)
+    dtype = torch.int16 if prefers_int16(Hardware(), device) else choose_dtype(Hardware(), device)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.cpu.get_capabilities().get("cpu_name")
     largest = memory.most_parameters(_bytes_per_parameter(dtype), total_memory(device))
     return {

@@ -15,11 +15,17 @@ from cgttrl.runtime import Hardware, Prompt
 from cgttrl.runtimes import find_provider
 from cgttrl_torch.fast.backend import Backend
 from cgttrl_torch.fast.cpu.backend import CpuBackend
+from cgttrl_torch.fast.cpu.int16_matrix import Int16Matrix
 from cgttrl_torch.fast.runtime import FastRuntime
-from cgttrl_torch.hardware import has_bfloat16, has_int8
+from cgttrl_torch.hardware import has_bfloat16, has_int8, has_int16
 from cgttrl_torch.plain import PlainRuntime
 
-ERRORS = {torch.float32: (1e-5, 1e-4), torch.bfloat16: (0.03, 0.04), torch.int8: (0.08, 0.1)}
+ERRORS = {
+    torch.float32: (1e-5, 1e-4),
+    torch.int16: (0.003, 0.004),
+    torch.bfloat16: (0.03, 0.04),
+    torch.int8: (0.08, 0.1),
+}
 
 
 def start(kind, device, dtype, folder):
@@ -52,11 +58,50 @@ class TestFloat32(ExactSuite):
     [
         *(way("torch", device, torch.bfloat16) for device in ("cpu", *GPUS)),
         way("kernels", dtype=torch.bfloat16, present=has_bfloat16(torch.device("cpu"))),
+        way("kernels", dtype=torch.int16, present=has_int16()),
         way("kernels", dtype=torch.int8, present=has_int8()),
     ],
 )
 class TestRounded(Suite):
     pass
+
+
+def int16_error(weight, x, transposed):
+    """Of each row of the product, beside the most that it could be."""
+    matrix, exact = Int16Matrix.of(weight.split(weight.shape[0] // 3)), x.double() @ weight.double().T
+    if transposed:
+        matrix = Int16Matrix.of(weight.T.contiguous().split(weight.shape[1] // 3)).transposed
+    error = matrix.apply(x, None, None, torch.float32) - exact
+    return error.abs().amax(dim=1) / (x.double().norm(dim=1) * weight.double().norm(dim=1).max())
+
+
+@pytest.mark.skipif(not has_int16(), reason="no such hardware")
+@pytest.mark.parametrize("transposed", [False, True])
+class TestInt16:
+    @pytest.mark.parametrize("size", [1e-8, 1.0, 1e8])
+    def test_the_largest_sums_do_not_overflow(self, transposed, size):
+        """Each input lies along a row of the weight, or has all its length in one value or one stretch."""
+        weight = torch.randn(192, 2304, generator=torch.manual_seed(0)).sign()
+        x = torch.cat([weight[:3], -weight[:3], torch.eye(2304)[[0, -1]], weight[:1] * (torch.arange(2304) < 1024)])
+        assert int16_error(weight, x * size, transposed).max() < 1e-3
+
+    def test_zeros_stay_zeros_and_what_is_no_number_spoils_its_own_row(self, transposed):
+        x = torch.zeros(4, 192)
+        x[1, 5], x[2, 5], x[3] = torch.nan, torch.inf, 1
+        matrix = Int16Matrix.of([torch.ones(192, 192)])
+        y = (matrix.transposed if transposed else matrix).apply(x, None, None, torch.float32)
+        assert not y[0].any()
+        assert not y[1:3].isfinite().any()
+        assert y[3] == pytest.approx(192, rel=1e-3)
+
+
+@pytest.mark.parametrize(("capability", "precision"), [("AVX2", "int16"), ("DEFAULT", "float32")])
+@pytest.mark.skipif(not has_int16(), reason="no such hardware")
+def test_auto_is_int16_on_avx2_where_a_model_has_kernels(capability, precision, tiny_model, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    load = partial(find_provider("torch").load, hardware=Hardware(device="cpu"))
+    assert load(tiny_model()).description.endswith(precision)
+    assert load(tiny_model(intermediate_size=100)).description.endswith("float32")
 
 
 @pytest.mark.parametrize("prompt_length", [2, 64, 65, 66, 300])

@@ -52,7 +52,8 @@ class AllWeights:
 
     @cached_property
     def decoder(self) -> Decoder:
-        return Decoder(self._backend, _ChangedWeights(self._folder, self._changes, self._backend.dtype))
+        backend = self._backend.in_floating_point()
+        return Decoder(backend, _ChangedWeights(self._folder, self._changes, backend.dtype))
 
     @cached_property
     def learner(self) -> "ChangedModel":

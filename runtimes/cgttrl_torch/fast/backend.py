@@ -68,6 +68,10 @@ class Backend:
         self.logits_at_once = 2**22 if small else 2**27
         self.memory_bytes = working_memory(device, architecture.parameters * dtype.itemsize)
 
+    def in_floating_point(self) -> "Backend":
+        """For weights with small changes, which whole numbers would round away."""
+        return self
+
     def begin_work(self) -> None:
         """Called on the thread that is about to compute."""
 

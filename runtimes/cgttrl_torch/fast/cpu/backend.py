@@ -14,6 +14,7 @@ from cgttrl_torch.fast.cpu.attention import Attention
 from cgttrl_torch.fast.cpu.cache import PagedCache
 from cgttrl_torch.fast.cpu.emit import FEATURES
 from cgttrl_torch.fast.cpu.int8_matrix import Int8Matrix
+from cgttrl_torch.fast.cpu.int16_matrix import Int16Matrix
 from cgttrl_torch.fast.cpu.pages import block_tokens, pages_for, plan_sequences
 from cgttrl_torch.fast.cpu.products import PANEL
 from cgttrl_torch.fast.cpu.tape import StackTape
@@ -34,19 +35,21 @@ class CpuBackend(Backend):
     correlate = staticmethod(low_rank.correlate)
 
     def __init__(self, architecture: Architecture, dtype: torch.dtype) -> None:
-        self.quantised = dtype == torch.int8
+        self.quantised, self._precision = dtype == torch.int8, dtype
         self._tape = StackTape()
-        between_matrices = torch.bfloat16 if _multiplies_bfloat16() else torch.float32
-        super().__init__(architecture, _CPU, between_matrices if self.quantised else dtype)
+        between_matrices = torch.bfloat16 if self.quantised and _multiplies_bfloat16() else torch.float32
+        super().__init__(architecture, _CPU, dtype if dtype.is_floating_point else between_matrices)
         self.begin_work()
         self.description = f"cpu kernels, {dtype_name(dtype)}"
 
     @staticmethod
     def supports(model: Architecture, dtype: torch.dtype) -> bool:
         whole_panels = all(size % PANEL == 0 for size in (model.width, model.mlp_width, model.vocabulary))
-        return (
-            whole_panels and model.head_width in (64, 128, 256) and (dtype != torch.bfloat16 or _multiplies_bfloat16())
-        )
+        multiplies = {torch.bfloat16: _multiplies_bfloat16(), torch.int16: "+avx2" in FEATURES}.get(dtype, True)
+        return whole_panels and model.head_width in (64, 128, 256) and multiplies
+
+    def in_floating_point(self) -> Backend:
+        return CpuBackend(self.architecture, self.dtype)
 
     def begin_work(self) -> None:
         """Give numba torch's number of threads, which starting numba resets where the two share an OpenMP pool."""
@@ -59,7 +62,9 @@ class CpuBackend(Backend):
             # bfloat16 weights stay so under float32 activations: the kernels widen them, exactly, as they read them.
             return [part if part.dtype == torch.bfloat16 else part.to(self.dtype) for part in read()]
 
-        return Int8Matrix(lambda: torch.cat(parts())) if self.quantised else WovenMatrix.of(parts())
+        if self._precision == torch.int8:
+            return Int8Matrix(lambda: torch.cat(parts()))
+        return Int16Matrix.of(parts()) if self._precision == torch.int16 else WovenMatrix.of(parts())
 
     def normalize(self, hidden: Tensor) -> Tensor:
         return rowwise.Normalize.apply(hidden, self.architecture.norm_eps, self.dtype)

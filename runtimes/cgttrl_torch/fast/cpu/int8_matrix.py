@@ -19,7 +19,7 @@ from cgttrl_torch.fast.backend import LowRank
 from cgttrl_torch.fast.cpu.arrays import raw
 from cgttrl_torch.fast.cpu.products import PANEL
 from cgttrl_torch.fast.cpu.simd import LANES, at, fma, hadamard, highest, inline, kernel, load, maximum, splat, store
-from cgttrl_torch.fast.cpu.woven_matrix import extra_terms, finish_panel, panel_sums, share_of_panels
+from cgttrl_torch.fast.cpu.woven_matrix import extra_terms, finish_panel, panel_sums, scale_row, share_of_panels
 
 _USUAL_ROWS = 128  # oneDNN chooses a layout for this many
 
@@ -52,9 +52,8 @@ def _finish(result: np.ndarray, scales: np.ndarray, terms: Any, sums: np.ndarray
         own = at(sums[worker], 0)
         for panel, first, rows in share_of_panels(result, worker, len(sums)):
             for row in range(rows):
-                for i in range(0, PANEL, LANES):
-                    product = load(at(result, (first + row) * result.shape[1] + panel * PANEL), i)
-                    store(own, row * PANEL + i, product * splat(scales[first + row]))
+                product = at(result, (first + row) * result.shape[1] + panel * PANEL)
+                scale_row(at(own, row * PANEL), product, scales[first + row])
             finish_panel(own, terms, result, panel, first, rows)
 
 

@@ -1,10 +1,10 @@
 """The matrix product that the weights and attention share, and the order in which its right operand is kept.
 
-That operand is *woven*: in bfloat16, each two rows are interleaved, because the processor multiplies pairs. In
+That operand is *woven*: in 16 bits, each two rows are interleaved, because the processor multiplies pairs. In
 float32 it is in plain row order. `depth` is the number of rows that are woven together.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -43,8 +43,8 @@ def multiply(c: Any, a: Any, b: Any, shape: tuple[int, int, int], add: bool, com
     Meanwhile as much as `b` holds is fetched from `coming`, so that the next product does not wait for memory.
     """
     (sums, c_row), (factors, a_row, a_step), (rows, inner, columns) = c, a, shape
-    for column in range(0, columns, LANES):
-        for row in range(0, rows, TILE_ROWS):
+    for row in range(0, rows, TILE_ROWS):
+        for column in range(0, columns, LANES):
             ahead = at(b if coming is None else coming, row // TILE_ROWS % 4 * inner * columns // 4)
             tile = at(sums, row * c_row + column), c_row, at(factors, row * a_row), a_row, a_step
             _multiply_tile(*tile, at(b, column * depth(b)), columns, min(rows - row, TILE_ROWS), inner, add, ahead)
@@ -140,18 +140,17 @@ def _transposed(builder: Any, lines: list[ir.Value]) -> list[ir.Value]:
 def _multiply_tile(builder: Any, *operands: Any) -> None:
     """Up to TILE_ROWS rows by LANES columns, with a loop of its own for each number of rows."""
     c, c_row, a, a_row, a_step, b, b_row, rows, inner, add, coming = operands
-    multiply_add = emit_fma if a.element == types.float32 else _add_pairs
+    is_whole = a.element == types.int16
+    multiply_add = {types.float32: emit_fma, types.uint16: _add_bfloat_pairs, types.int16: _add_whole_pairs}[a.element]
     for count in range(1, TILE_ROWS + 1):
         with builder.if_then(builder.icmp_signed("==", rows, _INDEX(count))):
             targets = [c.to(builder, builder.mul(c_row, _INDEX(row)), FLOATS) for row in range(count)]
-            sums = [cgutils.alloca_once_value(builder, FLOATS(0.0)) for _ in targets]
-            with builder.if_then(add):
-                for target, row_sums in zip(targets, sums, strict=True):
-                    builder.store(builder.load(target, align=4), row_sums)
+            sums = [cgutils.alloca_once_value(builder, INTS(0) if is_whole else FLOATS(0.0)) for _ in targets]
             with cgutils.for_range_slice(builder, _INDEX(0), inner, _INDEX(_depth(b))) as (k, _):
                 _prefetch(builder, coming.to(builder, builder.mul(k, builder.lshr(b_row, _INDEX(2))), ir.IntType(8)))
-                next_rows = builder.add(builder.and_(builder.lshr(k, _INDEX(1)), _INDEX(7)), _INDEX(TILE_ROWS))
-                _prefetch(builder, a.to(builder, builder.add(builder.mul(next_rows, a_row), k), ir.IntType(8)))
+                if LANES == PANEL:  # narrower tiles read the same rows several times running
+                    next_rows = builder.add(builder.and_(builder.lshr(k, _INDEX(1)), _INDEX(7)), _INDEX(TILE_ROWS))
+                    _prefetch(builder, a.to(builder, builder.add(builder.mul(next_rows, a_row), k), ir.IntType(8)))
                 words = builder.load(b.to(builder, builder.mul(k, b_row), FLOATS), align=2)
                 for index, line in enumerate(_widened(builder, words) if a.element != b.element else [words]):
                     start = builder.add(builder.mul(k, a_step), _INDEX(index))
@@ -160,7 +159,9 @@ def _multiply_tile(builder: Any, *operands: Any) -> None:
                         word = broadcast(builder, builder.load(factor, align=2))
                         builder.store(multiply_add(builder, word, line, builder.load(row_sums)), row_sums)
             for target, row_sums in zip(targets, sums, strict=True):
-                builder.store(builder.load(row_sums), target, align=4)
+                product = builder.sitofp(builder.load(row_sums), FLOATS) if is_whole else builder.load(row_sums)
+                before = builder.select(add, builder.load(target, align=4), FLOATS(0.0))
+                builder.store(builder.fadd(before, product), target, align=4)
 
 
 def _widened(builder: Any, words: ir.Value) -> Iterator[ir.Value]:
@@ -170,13 +171,31 @@ def _widened(builder: Any, words: ir.Value) -> Iterator[ir.Value]:
     yield builder.bitcast(builder.and_(bits, INTS(-1 << 16)), FLOATS)
 
 
-def _add_pairs(builder: Any, word: ir.Value, words: ir.Value, sums: ir.Value) -> ir.Value:
-    """Each lane of `word` and `words` holds two bfloat16, whose dot product is added to that lane of `sums`."""
-    registers = []
-    for start in range(0, LANES, 16):
-        so_far, *pairs = (shuffle(builder, whole, whole, range(start, start + 16)) for whole in (sums, word, words))
-        pairs = [builder.bitcast(pair, lanes_of(BF16, 32)) for pair in pairs]
-        registers.append(call_llvm(builder, "llvm.x86.avx512bf16.dpbf16ps.512", so_far.type, so_far, *pairs))
+def _add_bfloat_pairs(builder: Any, *operands: ir.Value) -> ir.Value:
+    """Each lane of a word and of some words holds two bfloat16, whose dot product is added to that lane of the sums."""
+
+    def add(word: ir.Value, words: ir.Value, sums: ir.Value) -> ir.Value:
+        pairs = (builder.bitcast(pair, lanes_of(BF16, 32)) for pair in (word, words))
+        return call_llvm(builder, "llvm.x86.avx512bf16.dpbf16ps.512", sums.type, sums, *pairs)
+
+    return _by_register(builder, 16, add, operands)
+
+
+def _add_whole_pairs(builder: Any, *operands: ir.Value) -> ir.Value:
+    """The same for int16, with sums in int32. These wrap around, so only the last of them has to fit."""
+
+    def add(word: ir.Value, words: ir.Value, sums: ir.Value) -> ir.Value:
+        pairs = (builder.bitcast(pair, lanes_of(ir.IntType(16), 16)) for pair in (word, words))
+        return builder.add(sums, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", sums.type, *pairs))
+
+    return _by_register(builder, 8, add, operands)
+
+
+def _by_register(builder: Any, lanes: int, emit: Callable[..., ir.Value], vectors: Sequence[ir.Value]) -> ir.Value:
+    registers = [
+        emit(*(shuffle(builder, whole, whole, range(start, start + lanes)) for whole in vectors))
+        for start in range(0, LANES, lanes)
+    ]
     while len(registers) > 1:
         first, second, *rest = registers
         registers = [*rest, shuffle(builder, first, second, range(2 * first.type.count))]

@@ -104,11 +104,12 @@ def swap_halves(builder: Any, x: ir.Value) -> ir.Value:
 
 @instruction(types.void, None, types.intp, vector)
 def store(builder: Any, pointer: Pointer, offset: ir.Value, value: ir.Value) -> None:
-    """Rounds to the nearest bfloat16, or to the nearest byte, which must be in range."""
+    """Rounds to the nearest bfloat16, or to the nearest whole number, which must be in range."""
     if pointer.element == types.uint16:
         value = to_bfloat(builder, value)
     elif pointer.element != types.float32:
-        value = builder.trunc(builder.bitcast(builder.fadd(value, FLOATS(_ROUNDER)), INTS), lanes_of(ir.IntType(8)))
+        bits = builder.bitcast(builder.fadd(value, FLOATS(_ROUNDER)), INTS)
+        value = builder.trunc(bits, lanes_of(ir.IntType(pointer.element.bitwidth)))
     builder.store(value, pointer.to(builder, offset, value.type), align=1)
 
 

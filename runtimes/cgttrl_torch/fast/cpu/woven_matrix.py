@@ -1,10 +1,10 @@
-"""A frozen weight in floating point, held once, for both the forward and the backward pass.
+"""A frozen weight, held once, for both the forward and the backward pass.
 
 Libraries reach full speed only from a packed copy for each direction, which doubles the memory. Here the backward
 pass transposes each piece just before it uses it, at a few percent of the cost of the product.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from cgttrl_torch.fast.cpu.products import (
 )
 from cgttrl_torch.fast.cpu.simd import LANES, at, inline, kernel, load, routine, splat, store
 
-_STRETCH = 1024  # inputs multiplied at a time, so that their weights stay in the second-level cache
+STRETCH = 1024  # inputs multiplied at a time, so that their weights stay in the second-level cache
 _ABSENT = np.empty((0, 0), np.float32)
 
 
@@ -38,29 +38,38 @@ class WovenMatrix:
     @classmethod
     def of(cls, parts: Sequence[Tensor]) -> "WovenMatrix":
         """From weights with the same inputs, one below the other."""
+        return cls.filled(parts, parts[0].dtype, _weave_panels)
+
+    @classmethod
+    def filled(
+        cls, parts: Sequence[Tensor], dtype: torch.dtype, weave: Callable[[np.ndarray, np.ndarray], None]
+    ) -> "WovenMatrix":
         counts = [len(part) // PANEL for part in parts]
-        panels = mapped_zeros(sum(counts), parts[0].shape[1], PANEL, dtype=parts[0].dtype)
+        panels = mapped_zeros(sum(counts), parts[0].shape[1], PANEL, dtype=dtype)
         for part, room in zip(parts, panels.split(counts), strict=True):
-            _weave_panels(raw(part), raw(room))
+            weave(raw(part), raw(room))
         return cls(raw(panels))
 
     @property
     def transposed(self) -> "WovenMatrix":
         return replace(self, is_transposed=not self.is_transposed)
 
-    def apply(self, x: Tensor, low_rank: LowRank | None, base: Tensor | None, dtype: torch.dtype) -> Tensor:
+    def apply(
+        self, x: Tensor, low_rank: LowRank | None, base: Tensor | None, dtype: torch.dtype, scales: np.ndarray = _ABSENT
+    ) -> Tensor:
+        """`scales` is (rows, stretches): what a row's sums so far are multiplied by after each stretch."""
         outputs = self.panels.shape[1] if self.is_transposed else len(self.panels) * PANEL
         result = torch.empty(len(x), outputs, dtype=dtype)
         terms = extra_terms(x, low_rank, base)
         sums = panel_sums(x, terms)
-        turned = scratch(len(sums), _STRETCH * PANEL, dtype=self.panels.dtype)
-        _apply(raw(x), self.panels, self.is_transposed, terms, sums, turned, raw(result))
+        turned = scratch(len(sums), STRETCH * PANEL, dtype=self.panels.dtype)
+        _apply(raw(x), scales, self.panels, self.is_transposed, terms, sums, turned, raw(result))
         return result
 
 
 def extra_terms(x: Tensor, low_rank: LowRank | None, base: Tensor | None) -> tuple[np.ndarray, ...]:
     """As `finish_panel` takes them. A term that is absent has no rows."""
-    narrow, wide = map(raw, low_rank) if low_rank else (_ABSENT, raw(x)[:0])
+    narrow, wide = map(raw, low_rank) if low_rank else (_ABSENT, _ABSENT if x.dtype == torch.int16 else raw(x)[:0])
     return narrow, wide, _ABSENT if base is None else raw(base)
 
 
@@ -79,6 +88,7 @@ def _weave_panels(weight: np.ndarray, panels: np.ndarray) -> None:
 @kernel
 def _apply(
     x: np.ndarray,
+    scales: np.ndarray,
     panels: np.ndarray,
     transposed: bool,
     terms: Any,
@@ -88,12 +98,13 @@ def _apply(
 ) -> None:
     for worker in prange(len(sums)):
         own_sums, own_turned = at(sums[worker], 0), at(turned[worker], 0)
-        _apply_share(x, panels, transposed, terms, own_sums, own_turned, result, worker, len(sums))
+        _apply_share(x, scales, panels, transposed, terms, own_sums, own_turned, result, worker, len(sums))
 
 
 @routine
 def _apply_share(
     x: np.ndarray,
+    scales: np.ndarray,
     panels: np.ndarray,
     transposed: bool,
     terms: Any,
@@ -105,8 +116,8 @@ def _apply_share(
 ) -> None:
     inputs = x.shape[1]
     for panel, first, rows in share_of_panels(result, worker, workers):
-        for start in range(0, inputs, _STRETCH):
-            count = min(_STRETCH, inputs - start)
+        for start in range(0, inputs, STRETCH):
+            count = min(STRETCH, inputs - start)
             weights = at(panels, (panel * inputs + start) * PANEL)
             coming = at(weights, count * PANEL)
             if transposed:
@@ -114,6 +125,8 @@ def _apply_share(
                 weights = coming = turned
             factors = at(x, first * inputs + start), inputs, 1
             multiply((sums, PANEL), factors, weights, (rows, count, PANEL), add=start > 0, coming=coming)
+            for row in range(rows if len(scales) else 0):
+                scale_row(at(sums, row * PANEL), at(sums, row * PANEL), scales[first + row, start // STRETCH])
         finish_panel(sums, terms, result, panel, first, rows)
 
 
@@ -126,6 +139,12 @@ def share_of_panels(result: np.ndarray, worker: int, workers: int) -> list[tuple
         (panel, max(start - panel * rows, 0), min(end, (panel + 1) * rows) - max(start, panel * rows))
         for panel in range(start // rows, -(-end // rows))
     ]
+
+
+@inline
+def scale_row(target: Any, source: Any, scale: float) -> None:
+    for i in range(0, PANEL, LANES):
+        store(target, i, load(source, i) * splat(scale))
 
 
 @inline
