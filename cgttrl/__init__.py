@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from cgttrl.model import Model, load
     from cgttrl.results import Answer, Progress, Run
 
+_HOMES = {
+    "data": ["Columns"],
+    "export_folder": ["Export"],
+    "exporting": ["export"],
+    "loop": ["Step"],
+    "model": ["Model", "load"],
+    "results": ["Answer", "Progress", "Run"],
+}
 __all__ = [
     "Answer",
     "Cancelled",
@@ -30,6 +38,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import on first use, which keeps `import cgttrl` and `cgttrl --help` instant."""
-    if name in __all__:
-        return getattr(import_module("cgttrl.exporting" if name == "export" else "cgttrl.model"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"cgttrl.{module}"), name)
     raise AttributeError(f"module 'cgttrl' has no attribute {name!r}")

@@ -17,8 +17,7 @@ from cgttrl.curriculum.settings import CurriculumSettings
 from cgttrl.data import Columns, Question, Source, read_questions
 from cgttrl.data.records import USUAL_COLUMNS
 from cgttrl.distil import Distil
-from cgttrl.errors import Cancelled, InputError  # noqa: F401  # `cgttrl` takes its names from here
-from cgttrl.export_folder import Export  # noqa: F401
+from cgttrl.errors import Cancelled
 from cgttrl.guard import Probe
 from cgttrl.keeper import Keeper
 from cgttrl.loop import Step
