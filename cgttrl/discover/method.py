@@ -53,13 +53,12 @@ class TttDiscover(Method):
             for id in range(count):
                 self.shelf.put(Entry(id, None, self.environment.start(self._seed(0, id) % 2**32)))
         initial = [self.shelf.get(id) for id in range(count)]
-        for entry in initial:
-            self.shelf.offer(entry)
         limits = {"most_states": 2 * count, "most_children": count} if self.settings.reuse == "greedy" else {}
         self.archive = Archive([_node(entry) for entry in initial], **limits)
         for step in history:
             self._replay(step)
         self.shelf.keep_only(self.archive.kept)
+        self.shelf.offer(self.shelf.get(next(iter(self.archive.kept))))  # a starting state, or a best that was lost
 
     def absorb(self, step: Step) -> None:
         """Take a step into the archive, once it is committed."""

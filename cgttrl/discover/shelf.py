@@ -32,6 +32,8 @@ class Shelf:
         self._code = folder / f"best{suffix}"
         self._archive.mkdir(exist_ok=True)
         self.best = _read(self._best) if self._best.exists() else None
+        if self.best:  # the copy of its code may be damaged or missing
+            write_atomically(self._code, self.best.state.code.encode(errors="replace"))
 
     @property
     def best_figure(self) -> float | None:
