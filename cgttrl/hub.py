@@ -27,13 +27,13 @@ def hub_access(kind: str, name: str, *, progress_bars: bool = False) -> Iterator
             raise InputError(
                 f"The hub has no {kind} {name}. Check the name; if it is private, run `hf auth login`."
             ) from None
-        except (*hub_errors(), OSError, RuntimeError) as error:
+        except Exception as error:
             if _is_cut_off(error):
                 raise ConnectionError(
                     f"The download of {name} was cut off ({type(error).__name__}). The files that came whole are kept. "
                     "Repeat the command to fetch the rest."
                 ) from error
-            if not isinstance(error, hub_errors()):  # the disk's
+            if not isinstance(error, hub_errors()):
                 raise
             raise InputError(
                 f"The {kind} {name} is not on disk, and the hub did not give it ({type(error).__name__}). "
@@ -45,7 +45,8 @@ def _is_cut_off(error: Exception) -> bool:
     from httpx2 import ReadError, ReadTimeout, RemoteProtocolError
 
     is_short = type(error) is OSError and error.errno is None  # the library's check of a file's size
-    return is_short or isinstance(error, ReadError | ReadTimeout | RemoteProtocolError | RuntimeError)  # Xet's is last
+    is_xets = type(error) is RuntimeError  # its storage client raises no narrower type
+    return is_short or is_xets or isinstance(error, ReadError | ReadTimeout | RemoteProtocolError)
 
 
 @contextmanager
