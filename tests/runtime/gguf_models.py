@@ -34,9 +34,9 @@ _QWEN2_WORDS = (
 
 
 @cache
-def readable_model(architecture="llama", splitting="smollm", rope=None):
+def readable_model(architecture="llama", splitting="smollm", rope=None, **sizes):
     """Its vocabulary has rows to spare, as Qwen's has."""
-    source = tiny_model(architecture, vocab_size=384)
+    source = tiny_model(architecture, vocab_size=384, **sizes)
     folder = Path(mkdtemp(dir=source))  # which is removed with it
     shutil.copy(source / "model.safetensors", folder)
     config = json.loads((source / "config.json").read_text()) | {"eos_token_id": [0, 2]}
