@@ -3,13 +3,15 @@
 import inspect
 import os
 import runpy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 
+from cgttrl import sandbox
 from cgttrl.curriculum import code_tests
 from cgttrl.curriculum.corpus import gym
 from cgttrl.curriculum.judge import Judge
@@ -44,12 +46,20 @@ class Verifier:
             return [_ask_user(self.own, task, reply) for task, reply in attempts]
         # Samples often agree, and a program or a judge is slow.
         distinct = {(task, reply.ballot): (task, reply) for task, reply in attempts if reply.answer is not None}
-        with ThreadPoolExecutor(usable_cores()) as threads:
-            right = dict(zip(distinct, threads.map(_check, *zip(*distinct.values(), strict=True)), strict=True))
+        right = dict(zip(distinct, _check_all(distinct.values()), strict=True))
         if self.judge:
             doubtful = [key for key, (task, _) in distinct.items() if task.kind == "verifier" and not right[key]]
             right |= zip(doubtful, self.judge.agrees([distinct[key] for key in doubtful]), strict=True)
         return [right.get((task, reply.ballot), False) for task, reply in attempts]
+
+
+def _check_all(attempts: Collection[tuple[Task, Reply]]) -> list[bool]:
+    leaving = Event()
+    with ThreadPoolExecutor(usable_cores(), initializer=sandbox.cancel_on, initargs=(leaving,)) as threads:
+        try:
+            return list(threads.map(_check, *zip(*attempts, strict=True)))
+        finally:
+            leaving.set()  # so that Ctrl-C does not wait for the programs that are running
 
 
 def _check(task: Task, reply: Reply) -> bool:
