@@ -49,7 +49,6 @@ class Answering:
     trusted: Sequence[Step]
 
     def answer(self, on_answered: OnAnswered) -> None:
-        self.greedy.mend()
         done = sum(len(row["record"]) for row in self._kept(self.greedy))
         prompter = self.method.prompter.after_training()
         for replies, cost in answer_greedily(self.runtime, prompter, self.method.questions, on_answered, done):
@@ -58,7 +57,6 @@ class Answering:
 
     def vote_on_the_rest(self, can_afford: Callable[[Cost], bool], on_answered: OnAnswered) -> None:
         """When training did harm, a vote of the kept model is still better than its one greedy reply."""
-        self.late_votes.mend()
         method, settings, voted, spent = self.method, self.method.settings, self._votes(), self.cost()
         rest = [index for index in range(len(method.questions)) if index not in voted]
         for first in range(0, len(rest), settings.step_size):

@@ -20,12 +20,13 @@ class Delivery:
     """What a run gave for its own questions."""
 
     answers: Mapping[str, Answer]  # by the question's text
+    greedy: Mapping[str, Reply]  # likewise; none where the benchmark might get other ones
     cost: Cost
     peak_bytes: int
 
 
-def score_greedy(sampler: Sampler, part: QuestionSet, samples: int) -> Score:
-    drawn = sampler.draw(part.questions, 1)
+def score_greedy(sampler: Sampler, part: QuestionSet, samples: int, drawn: Sequence[Drawn] = ()) -> Score:
+    drawn = drawn or sampler.draw(part.questions, 1)
     right = _grade(part, [one.replies[0] for one in drawn])
     at_k = _at_k(part, sampler.draw(part.questions, samples), samples) if samples else None
     return _score(drawn, right, greedy=right, agreements=None, at_k=at_k)
@@ -43,10 +44,11 @@ def score_vote(sampler: Sampler, part: QuestionSet, budget: Cost) -> Score:
     return _score(drawn, _grade(part, answers), greedy=None, agreements=agreements, at_k=_at_k(part, drawn, votes))
 
 
-def with_delivery(score: Score, part: QuestionSet, delivery: Delivery) -> Score:
+def score_delivery(sampler: Sampler, part: QuestionSet, samples: int, delivery: Delivery) -> Score:
+    drawn = [Drawn([delivery.greedy[question.text]], Cost(), 0) for question in part.questions if delivery.greedy]
     answers = [delivery.answers[question.text] for question in part.questions]
     return replace(
-        score,
+        score_greedy(sampler, part, samples, drawn),
         right=_grade(part, answers),
         agreements=[answer.agreement for answer in answers],
         cost=delivery.cost,

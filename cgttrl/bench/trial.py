@@ -10,18 +10,19 @@ from cgttrl.bench.arms import ARMS, RUN
 from cgttrl.bench.folder import BenchFolder
 from cgttrl.bench.sampler import MemoryGauge, Sampler
 from cgttrl.bench.scores import Score, Table
-from cgttrl.bench.scoring import Delivery, score_greedy, score_vote, with_delivery
+from cgttrl.bench.scoring import Delivery, score_delivery, score_greedy, score_vote
 from cgttrl.bench.sets import QuestionSet, Split
 from cgttrl.budget import UNLIMITED, Cost
 from cgttrl.curriculum.corpus import Corpus
 from cgttrl.curriculum.settings import CurriculumSettings
 from cgttrl.data import Question
 from cgttrl.model import Model
-from cgttrl.prompts import Prompter
+from cgttrl.prompts import Prompter, Reply
 from cgttrl.results import Answer, Progress
 from cgttrl.retrieval import load_pool
 from cgttrl.run_folder import RunFolder
 from cgttrl.settings import MOST_EPOCHS, Settings
+from cgttrl.voting import replies_by_question
 
 OnProgress = Callable[[str, float], None]  # what is being done, and the share of it that is finished
 Part = tuple[Split, QuestionSet]
@@ -99,14 +100,15 @@ class Trial:
         outcome, adapter = run.manifest()["outcome"], Adapter.load(run.adapter)
         answers = {row["question"]: Answer(**row) for row in run.answers.read()}
         cost = Cost(**outcome.get("cost", {"seconds": outcome.get("seconds", 0)}))
-        delivery = Delivery(answers, cost, self.folder.get(run.path.name) or 0)
+        greedy = {} if arm == RUN else _greedy_replies(run, outcome["kept_step"])
+        delivery = Delivery(answers, greedy, cost, self.folder.get(run.path.name) or 0)
         settings = replace(run.settings(), max_tokens=self.settings_of("base").max_tokens)
         prompter = Prompter(self.model.prompter.chat, load_pool(run.pool), settings).after_training()
         scores = []
         for split, questions in parts:
             sampler = self._sampler(arm, (split, questions), prompter, None if adapter.is_idle() else adapter)
-            score = replace(score_greedy(sampler, questions, self.samples), note=outcome.get("verdict", ""))
-            scores.append(with_delivery(score, questions, delivery) if split == "own" else score)
+            score = partial(score_delivery, delivery=delivery) if split == "own" else score_greedy
+            scores.append(replace(score(sampler, questions, self.samples), note=outcome.get("verdict", "")))
         return scores
 
     def _sampler(self, arm: str, part: Part, prompter: Prompter, adapter: Adapter | None) -> Sampler:
@@ -116,3 +118,9 @@ class Trial:
     @property
     def _conditions(self) -> list[Any]:
         return [self.model.files.name, self.model.files.revision, self.model.runtime_name, self.hardware]
+
+
+def _greedy_replies(run: RunFolder, step: int) -> dict[str, Reply]:
+    replies = replies_by_question(row["record"] for row in run.greedy_replies.read() if row["step"] == step)
+    questions = run.questions()
+    return {questions[index].text: reply for index, [reply] in replies.items()}

@@ -92,6 +92,18 @@ def test_nothing_is_sampled_twice(measure, sampled):
     assert len(sampled) == 2  # the new question, in two arms
 
 
+def test_a_runs_greedy_replies_are_scored_without_drawing_them_again(measure, sampled, tiny_model):
+    options = {"models": [tiny_model("qwen2")], "arms": "cg-ttrl", "own": len(QUESTIONS), "epochs": 1}
+    [path] = measure(**options).folder.glob("runs/*")
+    adapted = cgttrl.load(path)
+    last = [tuple(prompt.tokens) for prompt in sampled[-2 * len(QUESTIONS) :] if prompt.seed == 0]
+    assert len(last) == len(set(last)) == len(QUESTIONS)
+    answers = [adapted.ask(question).answer for question in QUESTIONS]
+    keyed = [{"question": text, "answer": answer or "0"} for text, answer in zip(QUESTIONS, answers, strict=True)]
+    assert measure(keyed, **options).tables[0].scores["cg-ttrl"].greedy == list(map(bool, answers))
+    assert any(answers)
+
+
 def test_samples_are_not_reused_under_other_conditions(measure, sampled):
     for change in ({}, {"precision": "float32"}, {"max_tokens": 9}, {"seed": 1}, {"temperature": 0.5}, {"votes": 9}):
         sampled.clear()
