@@ -130,7 +130,9 @@ def _small_files(name: str, revision: str | None) -> Path:
     download = partial(snapshot_download, name, revision=revision, allow_patterns=_SMALL_FILES, ignore_patterns="*/*")
     with hub_access("model", name):
         with suppress(FileNotFoundError):
-            return Path(download(local_files_only=True))
+            cached = Path(download(local_files_only=True))  # another program may have fetched just one file of it
+            if (cached / "config.json").exists() and any(cached.glob("tokenizer*")):
+                return cached
         return Path(download())
 
 

@@ -53,16 +53,34 @@ def hub(tiny_model):
         server.shutdown()
 
 
-def test_a_download_that_is_cut_off_is_named_and_goes_on_later(hub, tmp_path):
+@pytest.fixture
+def pull(hub, tmp_path):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
     environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path), "no_proxy": "*"}
-    snapshot = tmp_path / "hub" / "models--acme--tiny" / "snapshots" / REVISION
 
     def pull(faults):
         hub.faults = faults
         command = [sys.executable, "-m", "cgttrl", "pull", "acme/tiny"]
         return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
 
+    return pull
+
+
+@pytest.fixture
+def snapshot(tmp_path):
+    return tmp_path / "hub" / "models--acme--tiny" / "snapshots" / REVISION
+
+
+def test_a_model_of_which_another_program_cached_one_file_is_completed(hub, pull, snapshot):
+    snapshot.mkdir(parents=True)
+    (snapshot / "config.json").write_bytes(hub.files["config.json"])
+    (snapshot.parents[1] / "refs").mkdir()
+    (snapshot.parents[1] / "refs" / "main").write_text(REVISION)
+    assert pull({}).returncode == 0
+    assert {path.name: path.read_bytes() for path in snapshot.iterdir()} == hub.files
+
+
+def test_a_download_that_is_cut_off_is_named_and_goes_on_later(hub, pull, snapshot):
     for name, fault in (("tokenizer.json", "short"), ("model.safetensors", "dropped")):
         cut = pull({name: fault})
         assert cut.returncode == 1 and "Error: The download of acme/tiny was cut off" in cut.stderr, cut.stderr
