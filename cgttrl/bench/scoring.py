@@ -58,14 +58,16 @@ def score_delivery(sampler: Sampler, part: QuestionSet, samples: int, delivery: 
 
 def _vote_on(sampler: Sampler, part: QuestionSet, drawn: list[Drawn], budget: Cost) -> None:
     settings, on_share, sampler = sampler.prompter.settings, sampler.on_share, replace(sampler, on_share=ignore)
+    spent = total(one.cost for one in drawn)
     for turn in count(1):
         for first in range(0, len(drawn), settings.step_size):
-            if (spent := total(one.cost for one in drawn).share_of(budget)) >= 1:
+            if spent.share_of(budget) >= 1:
                 return
-            on_share(spent)
+            on_share(spent.share_of(budget))
             more = sampler.draw(part.questions[first : first + settings.step_size], settings.votes, turn)
             for index, one in enumerate(more, first):
                 drawn[index] += one
+                spent += one.cost
 
 
 def _grade(part: QuestionSet, replies: Sequence[Reply | Answer]) -> list[bool]:

@@ -19,7 +19,7 @@ Vectors = Any  # (rows, width): a NumPy array, or SciPy's CSR array
 LEAST_REGULARISER = 1e-4  # below it, float32's rounding would rival the denominator
 _SHORTLIST = 4096
 _MOST_GUESSES = 64
-_TARGETS_AT_ONCE = 64
+_TARGETS_FOR_MANY, _TARGETS_FOR_FEW = 64, 512  # at once, as each takes a number for every item
 _MARGIN = 2e-3  # an outsider this close to a guess casts doubt on it; far more than float32 loses
 _TIE = 1e-10  # gains this close are equal, and the first item wins
 _SHRINKAGE = 16  # running sums start afresh once gains are this much smaller, as their rounding errors are not
@@ -71,15 +71,21 @@ class _Posterior:
 
     def gains_of_few(self, items: Vectors) -> _Gains:
         along = items @ self._directions[: self.picks].T
-        relevance = _squared_lengths(dense(items @ self._targets.T) - along @ self._explained[: self.picks])
+        relevance = np.zeros(items.shape[0])
+        for some in self._target_slices(_TARGETS_FOR_FEW):
+            unexplained = dense(items @ self._targets[some].T) - along @ self._explained[: self.picks, some]
+            relevance += _squared_lengths(unexplained)
         return _Gains(relevance, _squared_lengths(items) - _squared_lengths(along) + self._regulariser)
 
     def relevance_of_many(self, items: Vectors) -> np.ndarray:
         total = np.zeros(items.shape[0])
-        for start in range(0, self._targets.shape[0], _TARGETS_AT_ONCE):
-            unexplained = self._times(dense(self._targets[start : start + _TARGETS_AT_ONCE]))
+        for some in self._target_slices(_TARGETS_FOR_MANY):
+            unexplained = self._times(dense(self._targets[some]))
             total += _squared_lengths(items @ unexplained.T.astype(items.dtype))
         return total
+
+    def _target_slices(self, size: int) -> Iterator[slice]:
+        return (slice(start, start + size) for start in range(0, self._targets.shape[0], size))
 
     def _times(self, rows: np.ndarray) -> np.ndarray:
         directions = self._directions[: self.picks]
