@@ -26,7 +26,9 @@ QUESTIONS = SAMPLES = 4
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--runtimes", default="torch:float32,torch:int16,torch:bfloat16,torch:int8", help="each with its precision")
+    parser.add_argument(
+        "--runtimes", default="torch:float32,torch:int16,torch:bfloat16,torch:int8", help="each with its precision"
+    )
     options = parser.parse_args()
     files = locate_model(options.model)
     files.fetch_weights()

@@ -1,12 +1,10 @@
 """Finding the installed runtimes, and choosing among them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from typing import Any
 
-from cgttrl.errors import InputError
+from cgttrl.errors import InputError, needing_extra
 from cgttrl.model_files import EXPORT_MANIFEST, ONNX_FORMATS, ModelFiles, gguf_source, read_json
 from cgttrl.runtime import Hardware, Provider, Runtime
 
@@ -96,13 +94,3 @@ def load_plugin(group: str, name: str, called: str) -> Any:
             raise InputError(
                 f"{called} is installed, but cannot be loaded here ({error!r}). Choose another."
             ) from error
-
-
-@contextmanager
-def needing_extra(extra: str | None, called: str) -> Iterator[None]:
-    """Turn a failed import into the command that mends it."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        wanted = f'".[{extra}]", in a clone of cgttrl' if extra else error.name
-        raise InputError(f"{called} needs {error.name}. Install it: pip install {wanted}") from error

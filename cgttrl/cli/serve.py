@@ -11,7 +11,7 @@ from typer import Option
 
 from cgttrl.cli import options
 from cgttrl.cli.output import note, show, show_json
-from cgttrl.errors import InputError
+from cgttrl.errors import InputError, needing_extra
 
 
 def serve(
@@ -34,7 +34,7 @@ def serve(
     from cgttrl import cluster
     from cgttrl.model_files import ModelFiles
     from cgttrl.runtime import Hardware, Runtime
-    from cgttrl.runtimes import choose_runtime, is_url, needing_extra, start_runtime
+    from cgttrl.runtimes import choose_runtime, is_url, start_runtime
     from cgttrl.server import access
 
     source = options.run_or_model(run, model)

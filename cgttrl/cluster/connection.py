@@ -15,9 +15,8 @@ from typing import Any
 from unittest.mock import patch
 
 from cgttrl.engine.threads import thread_count
-from cgttrl.errors import InputError
+from cgttrl.errors import InputError, needing_extra
 from cgttrl.runtime import ignore
-from cgttrl.runtimes import needing_extra
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 # A private cluster's Unix sockets need short paths, which TMPDIR may not be.

@@ -38,7 +38,7 @@ def has_weights(folder: Path) -> bool:
 
 def converted_model(folder: Path, precision: str) -> Path:
     from cgttrl.engine.conversions import converted
-    from cgttrl.runtimes import needing_extra
+    from cgttrl.errors import needing_extra
 
     def write(out: Path) -> None:
         with needing_extra("onnx", "Converting a model"):

@@ -177,7 +177,7 @@ def test_a_missing_file_is_not_looked_for_on_the_hub():
 def test_without_the_gguf_package_the_extra_is_named(file):
     code = f"import sys; sys.modules['gguf'] = None; import cgttrl.model_files as m; m.locate_model({str(file)!r})"
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False).stderr
-    assert 'InputError: GGUF files need gguf. Install it: pip install ".[llamacpp]"' in errors
+    assert 'InputError: A GGUF file needs gguf. Install it: pip install ".[llamacpp]"' in errors
 
 
 def test_an_untied_model_without_its_head_is_refused(tmp_path):

@@ -8,8 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from cgttrl.curriculum.task import Task
-from cgttrl.errors import InputError
-from cgttrl.runtimes import needing_extra
+from cgttrl.errors import InputError, needing_extra
 
 NAME = "reasoning-gym"
 DEFAULT_SIZE = 10_000
