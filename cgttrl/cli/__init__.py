@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -49,6 +51,9 @@ def _root(
 
 def main() -> None:
     """Exit with 0 when done, 2 when the input is at fault, 130 when interrupted, and 1 otherwise."""
+    # Importing a runtime makes so many lasting objects that searching them for garbage would take a second.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="cgttrl")
     except (InputError, OSError, MemoryError) as error:
