@@ -145,7 +145,8 @@ def _multiply_tile(builder: Any, *operands: Any) -> None:
     for count in range(1, TILE_ROWS + 1):
         with builder.if_then(builder.icmp_signed("==", rows, _INDEX(count))):
             targets = [c.to(builder, builder.mul(c_row, _INDEX(row)), FLOATS) for row in range(count)]
-            sums = [cgutils.alloca_once_value(builder, INTS(0) if is_whole else FLOATS(0.0)) for _ in targets]
+            so_far = [builder.select(add, builder.load(target, align=4), FLOATS(0.0)) for target in targets]
+            sums = [cgutils.alloca_once_value(builder, INTS(0) if is_whole else start) for start in so_far]
             with cgutils.for_range_slice(builder, _INDEX(0), inner, _INDEX(_depth(b))) as (k, _):
                 _prefetch(builder, coming.to(builder, builder.mul(k, builder.lshr(b_row, _INDEX(2))), ir.IntType(8)))
                 if LANES == PANEL:  # narrower tiles read the same rows several times running
@@ -158,10 +159,9 @@ def _multiply_tile(builder: Any, *operands: Any) -> None:
                         factor = a.to(builder, builder.add(start, builder.mul(a_row, _INDEX(row))), ir.FloatType())
                         word = broadcast(builder, builder.load(factor, align=2))
                         builder.store(multiply_add(builder, word, line, builder.load(row_sums)), row_sums)
-            for target, row_sums in zip(targets, sums, strict=True):
-                product = builder.sitofp(builder.load(row_sums), FLOATS) if is_whole else builder.load(row_sums)
-                before = builder.select(add, builder.load(target, align=4), FLOATS(0.0))
-                builder.store(builder.fadd(before, product), target, align=4)
+            for target, before, result in zip(targets, so_far, map(builder.load, sums), strict=True):
+                result = builder.fadd(before, builder.sitofp(result, FLOATS)) if is_whole else result
+                builder.store(result, target, align=4)
 
 
 def _widened(builder: Any, words: ir.Value) -> Iterator[ir.Value]:
