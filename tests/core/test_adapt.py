@@ -19,6 +19,7 @@ from cgttrl import Cancelled, InputError, run_folder
 from cgttrl.adapter import Adapter
 from cgttrl.conformance.reference import Stock
 from cgttrl.conformance.tiny import random_tokens
+from cgttrl.data import Question
 from core.runs import POOL, QUESTIONS, result, rows
 from core.runs import SETTINGS as QUICK
 
@@ -75,11 +76,21 @@ def test_stock_peft_loads_the_trained_adapter_and_agrees(tiny_model, tmp_path):
     assert abs(model.runtime.logprobs(prompt, [tokens], 1.0, adapted=False)[0] - wanted).mean() > 0.01
 
 
-@pytest.mark.parametrize("recipe", ["default", "cg-ttrl"])
-def test_training_raises_agreement(adapt, recipe):
-    steps = adapt(epochs=8, recipe=recipe, train_on_ties=True, learning_rate=3e-3).steps
+def test_cg_ttrl_raises_agreement(adapt):
+    steps = adapt(epochs=12, recipe="cg-ttrl", train_on_ties=True, learning_rate=3e-3).steps
     first, last = (np.mean([step.diagnostics["agreement"] for step in epoch]) for epoch in (steps[:3], steps[-3:]))
-    assert last > first + 0.15
+    assert last > first + 0.4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_default_recipe_makes_its_winners_likelier_on_the_bare_question(adapt, model, seed):
+    run = adapt(epochs=2, votes=4, train_on_ties=True, guard=False, seed=seed)
+    gains = []
+    for row in (row for step in run.steps for row in step.record if "winners" in row):
+        bare = model.prompter.prompt(Question("", QUESTIONS[row["question"]]), [])
+        after, before = (model.runtime.logprobs(bare, row["winners"], 1.0, adapted=on) for on in (True, False))
+        gains.append(np.concatenate(after).mean() - np.concatenate(before).mean())
+    assert np.mean(gains) > 0.2
 
 
 @pytest.mark.parametrize("guard", [False, True])

@@ -14,6 +14,8 @@ from core.runs import POOL, QUESTIONS, result
 
 CORPUS = [{"question": f"{a} {b} lo", "answer": "4"} for a in WORDS[21:29] for b in WORDS[40:45]]
 SETTINGS = {"picks": 8, "max_tokens": 12, "step_size": 2, "temperature": 1.0, "learning_rate": 3e-3, "guard": False}
+# Enough to learn from any seed, and so with any processor's rounding.
+THOROUGH = {"picks": 60, "votes": 32, "train": 32, "learning_rate": 2e-3}
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ def solved(steps):
 
 
 def test_it_learns_what_the_verifier_rewards_and_the_run_is_like_any_other(train, tmp_path):
-    run = train(picks=40, votes=16, train=16)
+    run = train(**THOROUGH)
     assert solved(run.steps[:3]) < 0.3 and solved(run.steps[-3:]) > 0.7
     assert [answer.answer for answer in run.answers] == ["4"] * len(QUESTIONS)
     assert cgttrl.load(run.folder).ask("ka 7 ki").answer == "4"
@@ -113,7 +115,7 @@ def test_a_code_curriculum_learns_the_program_that_passes(train, model_that_says
     model = model_that_says([text + " " * copy for copy in range(3) for text in (right, wrong)])
     tests = json.dumps({"testtype": "stdin", "inputs": ["2", "5"], "outputs": ["4", "10"]})
     corpus = [{"kind": "code", "problem": row["question"], "tests": tests} for row in CORPUS]
-    run = train(model=model, corpus=corpus, picks=32)
+    run = train(model=model, corpus=corpus, **THOROUGH)
     assert solved(run.steps[-3:]) > solved(run.steps[:3]) + 0.3
     assert run.answers[0].answer.strip() == "print(int(input()) * 2)"
     assert "* 2" in cgttrl.load(run.folder).ask("ka ki").answer
@@ -182,7 +184,7 @@ def test_the_command(command, tiny_model, tmp_path):
 
 def test_bench_has_the_curriculum_arms(tiny_model, tmp_path):
     labelled = [{"question": question, "answer": "4"} for question in QUESTIONS]
-    options = {"models": [tiny_model()], "pool": POOL, "out": tmp_path / "bench", **SETTINGS, "picks": 40, "votes": 16}
+    options = {"models": [tiny_model()], "pool": POOL, "out": tmp_path / "bench", **SETTINGS | THOROUGH}
     own, unseen = bench(labelled, corpus=CORPUS, arms="curriculum,curriculum-ttrl,examples", **options).tables
     assert own.scores["curriculum"].accuracy == unseen.scores["curriculum"].accuracy == 1
     assert (
