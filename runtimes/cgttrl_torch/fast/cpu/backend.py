@@ -49,7 +49,7 @@ class CpuBackend(Backend):
         return whole_panels and model.head_width in (64, 128, 256) and multiplies
 
     def in_floating_point(self) -> Backend:
-        return CpuBackend(self.architecture, self.dtype)
+        return self if self._precision.is_floating_point else CpuBackend(self.architecture, self.dtype)
 
     def begin_work(self) -> None:
         """Give numba torch's number of threads, which starting numba resets where the two share an OpenMP pool."""
@@ -62,7 +62,7 @@ class CpuBackend(Backend):
             # bfloat16 weights stay so under float32 activations: the kernels widen them, exactly, as they read them.
             return [part if part.dtype == torch.bfloat16 else part.to(self.dtype) for part in read()]
 
-        if self._precision == torch.int8:
+        if self.quantised:
             return Int8Matrix(lambda: torch.cat(parts()))
         return Int16Matrix.of(parts()) if self._precision == torch.int16 else WovenMatrix.of(parts())
 
