@@ -1,3 +1,5 @@
+import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -10,6 +12,9 @@ settings.load_profile("seeded")
 
 # A background job inherits "ignore", and would pass it on to the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+if not shutil.which("nvidia-smi"):  # before transformers imports Triton, which reads this once
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from cgttrl.errors import InputError
 from cgttrl.runtime import Hardware, Runtime
 from cgttrl_torch.fast.backend import Backend
 from cgttrl_torch.fast.runtime import FastRuntime
-from cgttrl_torch.hardware import check_fits, choose_device, choose_dtype, describe, prefers_int16
+from cgttrl_torch.hardware import check_fits, choose_device, choose_dtype, describe, has_triton, prefers_int16
 
 __all__ = ["check_fits", "describe", "load"]
 
@@ -25,6 +25,11 @@ def load(folder: Path, hardware: Hardware) -> Runtime:
         for fastest in (torch.int16, dtype) if prefers_int16(hardware, device) else (dtype,):
             if CpuBackend.supports(architecture, fastest):
                 return FastRuntime(folder, CpuBackend(architecture, fastest))
+    if architecture and has_triton(device):
+        from cgttrl_torch.fast.cuda.backend import CudaBackend
+
+        if CudaBackend.supports(architecture, dtype):
+            return FastRuntime(folder, CudaBackend(architecture, device, dtype))
     if not dtype.is_floating_point:
         shapes = "a Llama-, Qwen2- or Qwen3-shaped model of the usual widths"
         raise InputError(f"{hardware.precision} needs {shapes}. Use precision auto.")

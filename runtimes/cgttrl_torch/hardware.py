@@ -1,5 +1,10 @@
 """Choosing a device and a precision, and telling what fits."""
 
+import shutil
+import sysconfig
+from importlib.util import find_spec
+from pathlib import Path
+
 import torch
 
 from cgttrl.engine import memory
@@ -40,6 +45,13 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu.get_capabilities().get(
         "avx512_bf16", False
     )
+
+
+def has_triton(device: torch.device) -> bool:
+    """It comes with torch on Linux, but builds its launchers as C extensions, which slim systems cannot."""
+    if device.type != "cuda" or torch.version.hip or not has_bfloat16(device) or not find_spec("triton"):
+        return False
+    return any(map(shutil.which, ("gcc", "clang"))) and Path(sysconfig.get_path("include"), "Python.h").exists()
 
 
 def has_int16() -> bool:

@@ -32,6 +32,10 @@ def start(kind, device, dtype, folder):
     if kind == "plain":
         return PlainRuntime(folder, torch.device(device), dtype)
     shape = read_architecture(folder)
+    if kind == "triton":
+        from cgttrl_torch.fast.cuda.backend import CudaBackend
+
+        return FastRuntime(folder, CudaBackend(shape, torch.device(device), dtype))
     backend = CpuBackend(shape, dtype) if kind == "kernels" else Backend(shape, torch.device(device), dtype)
     return FastRuntime(folder, backend)
 
@@ -59,6 +63,7 @@ class TestFloat32(ExactSuite):
         *(way("torch", device, torch.bfloat16) for device in ("cpu", *GPUS)),
         way("kernels", dtype=torch.bfloat16, present=has_bfloat16(torch.device("cpu"))),
         way("kernels", dtype=torch.int16, present=has_int16()),
+        way("triton", "cuda", torch.bfloat16, present="cuda" in GPUS),
         way("kernels", dtype=torch.int8, present=has_int8()),
     ],
 )

@@ -19,7 +19,7 @@ from cgttrl.engine.sampling import Row
 from cgttrl_torch.fast.attention import Attend, packed_attention
 
 PAGE = 128  # tokens
-_UNSEEN = -1e30  # finite, so that an empty page gives no NaN
+UNSEEN = -1e30  # finite, so that an empty page gives no NaN
 
 Owner = TypeVar("Owner")
 
@@ -38,6 +38,7 @@ class _Shelf(Generic[Owner]):
         self.layers = [torch.zeros(shape, dtype=dtype, device=device) for _ in range(model.layers)]
         self.pages: dict[Owner, list[int]] = {}
         self.moves = 0  # how often `layers` have changed their addresses
+        self._gaps: list[int] = []  # pages that were given up
         self.used = 1
 
     @property
@@ -45,10 +46,38 @@ class _Shelf(Generic[Owner]):
         return self.layers[0].shape[1]
 
     def keep_only(self, owners: Collection[Owner]) -> None:
-        """The last pages move into the gaps that the other owners leave."""
         freed = [page for owner in self.pages.keys() - owners for page in self.pages.pop(owner)]
+        self._gaps += freed
         self.used -= len(freed)
-        if not (gaps := sorted(page for page in freed if page < self.used)):
+
+    def provide(self, lengths: Mapping[Owner, int]) -> None:
+        """Give each owner the pages for this many tokens. No other page changes its number."""
+        given = []
+        for owner, length in lengths.items():
+            pages = self.pages.setdefault(owner, [])
+            while len(pages) * PAGE < length:
+                given.append(self._gaps.pop() if self._gaps else self.used)
+                pages.append(given[-1])
+                self.used += 1
+        if self.used > self.room:
+            self.fit()
+        if given:
+            cleared = torch.tensor(given, device=self.layers[0].device)
+            for layer in self.layers:
+                layer.index_fill_(1, cleared, 0)  # a hidden NaN of the last owner's would still spread
+
+    def fit(self) -> None:
+        """A layer at a time, so that the cache is never held twice."""
+        if extra := 1 + rounded_up(self.used - 1) - self.room:
+            self._close_gaps()
+            self.moves += 1
+            for index, layer in enumerate(self.layers):
+                self.layers[index] = F.pad(layer, (0, 0, 0, 0, 0, 0, 0, extra))  # a negative amount trims
+
+    def _close_gaps(self) -> None:
+        """The last pages move into them."""
+        gaps, self._gaps = [page for page in self._gaps if page < self.used], []
+        if not gaps:
             return
         sources: list[int] = []
         for pages in self.pages.values():
@@ -59,26 +88,6 @@ class _Shelf(Generic[Owner]):
         source, target = torch.tensor([sources, gaps], device=self.layers[0].device)
         for layer in self.layers:
             layer[:, target] = layer[:, source]
-
-    def provide(self, lengths: Mapping[Owner, int]) -> None:
-        """Give each owner the pages for this many tokens."""
-        first = self.used
-        for owner, length in lengths.items():
-            pages = self.pages.setdefault(owner, [])
-            while len(pages) * PAGE < length:
-                pages.append(self.used)
-                self.used += 1
-        if self.used > self.room:
-            self.fit()
-        for layer in self.layers if self.used > first else ():
-            layer[:, first : self.used] = 0  # a hidden NaN of the last owner's would still spread
-
-    def fit(self) -> None:
-        """A layer at a time, so that the cache is never held twice."""
-        if extra := 1 + rounded_up(self.used - 1) - self.room:
-            self.moves += 1
-            for index, layer in enumerate(self.layers):
-                self.layers[index] = F.pad(layer, (0, 0, 0, 0, 0, 0, 0, extra))  # a negative amount trims
 
 
 class Tables(NamedTuple):
@@ -196,7 +205,7 @@ def _read(pages: Tensor, queries: Tensor, unseen: Tensor) -> tuple[Tensor, Tenso
     count, readers, kv_heads, sharing, width = queries.shape
     keys, values = pages.flatten(1, 2)
     scores = _product_in_float32(queries.transpose(1, 2).reshape(len(keys), -1, width), keys.mT)
-    scores = scores.view(count, kv_heads, -1, PAGE).mul_(width**-0.5).masked_fill_(unseen, _UNSEEN)
+    scores = scores.view(count, kv_heads, -1, PAGE).mul_(width**-0.5).masked_fill_(unseen, UNSEEN)
     odds = scores.softmax(-1)
     log_sums = scores.amax(-1) - odds.amax(-1).log()
     mixed = odds.flatten(0, 1).to(values.dtype) @ values
