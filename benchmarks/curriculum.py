@@ -14,11 +14,11 @@ from pathlib import Path
 from statistics import fmean
 
 import cgttrl
+from cgttrl.answering import greedy_replies
 from cgttrl.bench.metrics import latent_improvement
 from cgttrl.curriculum.preparing import mix
 from cgttrl.data import Question, read_answer_key, read_questions
 from cgttrl.paired import Difference
-from cgttrl.prompts import Reply
 from cgttrl.run_folder import RunFolder
 
 SETTINGS = {"votes": 8, "train": 4, "max_tokens": 160, "learning_rate": 3e-4, "guard": False}
@@ -57,9 +57,7 @@ class Experiment:
         path = self.out / f"{name}.json"
         if not path.exists():
             run = make_run()
-            rows = [row for row in RunFolder(run.folder).greedy_replies.read() if row["step"] == run.kept_step]
-            replies = [Reply(**entry["replies"][0]) for row in rows for entry in row["record"]]
-            graded = zip(replies, targets, strict=True)
+            graded = zip(greedy_replies(RunFolder(run.folder).greedy_replies, run.kept_step), targets, strict=True)
             path.write_text(json.dumps({q.id: (r.is_right(q, gold), bool(r.answer)) for r, (q, gold) in graded}))
         return json.loads(path.read_text())
 

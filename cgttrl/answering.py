@@ -33,6 +33,11 @@ def answer_greedily(
         done += len(chunk)
 
 
+def greedy_replies(journal: Journal, step: int) -> list[Reply]:
+    """Of this step's adapter, to as many of the questions as it has answered, in their order."""
+    return [replies_in(entry)[0] for row in journal.read() if row["step"] == step for entry in row["record"]]
+
+
 def _counting_from(done: int, samples_each: int, on_answered: OnAnswered) -> OnTokens:
     return lambda _, ended: on_answered(done + ended // samples_each)
 
@@ -49,7 +54,7 @@ class Answering:
     trusted: Sequence[Step]
 
     def answer(self, on_answered: OnAnswered) -> None:
-        done = sum(len(row["record"]) for row in self._kept(self.greedy))
+        done = len(greedy_replies(self.greedy, self.kept_step))
         prompter = self.method.prompter.after_training()
         for replies, cost in answer_greedily(self.runtime, prompter, self.method.questions, on_answered, done):
             self._note(self.greedy, [Poll(index, [], [], [reply]) for index, reply in enumerate(replies, done)], cost)

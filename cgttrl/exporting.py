@@ -4,12 +4,15 @@ import json
 import os
 import shlex
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from filelock import FileLock
 
 from cgttrl.effect import Effect, Scores
 from cgttrl.errors import InputError
@@ -24,6 +27,7 @@ from cgttrl.runtimes import is_onnx_export, load_plugin, reference_runtime
 
 Location = str | os.PathLike[str]
 
+_SCRATCH = ".cgttrl-export-"
 _CHECKED_QUESTIONS = 4
 _CHECKED_TOKENS = 64  # of each response
 
@@ -81,14 +85,23 @@ def _find_exporter(format: str) -> Exporter:
     return load_plugin("cgttrl.exports", format, f"The {format} format")()
 
 
-def _scratch_beside(folder: Path) -> "TemporaryDirectory[str]":
-    """On the same disk, so that its files move at once."""
+@contextmanager
+def _scratch_beside(folder: Path) -> Iterator[Path]:
+    """On the same disk, so that its files move at once. What a killed export left there is cleared away."""
     parent = folder.resolve().parent
     try:
         parent.mkdir(parents=True, exist_ok=True)
-        return TemporaryDirectory(prefix=".cgttrl-export-", dir=parent)
+        scratch = TemporaryDirectory(prefix=_SCRATCH, dir=parent)
     except OSError as error:
         raise InputError(f"{folder} cannot be written ({error.strerror}). Choose another --out.") from None
+    for draft in parent.glob(f"{_SCRATCH}*/draft"):
+        with suppress(OSError):  # its export is still running, or is another user's
+            with FileLock(draft.with_name("lock"), timeout=0):
+                pass
+            shutil.rmtree(draft.parent)
+    with scratch, FileLock(Path(scratch.name, "lock")):
+        (draft := Path(scratch.name, "draft")).mkdir()
+        yield draft
 
 
 def _reference(model: Model, run: RunFolder) -> tuple[list[Text], Scores]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from cgttrl.adapter import Adapter
+from cgttrl.answering import greedy_replies
 from cgttrl.bench.arms import ARMS, RUN
 from cgttrl.bench.folder import BenchFolder
 from cgttrl.bench.sampler import MemoryGauge, Sampler
@@ -17,12 +18,11 @@ from cgttrl.curriculum.corpus import Corpus
 from cgttrl.curriculum.settings import CurriculumSettings
 from cgttrl.data import Question
 from cgttrl.model import Model
-from cgttrl.prompts import Prompter, Reply
+from cgttrl.prompts import Prompter
 from cgttrl.results import Answer, Progress
 from cgttrl.retrieval import load_pool
 from cgttrl.run_folder import RunFolder
 from cgttrl.settings import MOST_EPOCHS, Settings
-from cgttrl.voting import replies_by_question
 
 OnProgress = Callable[[str, float], None]  # what is being done, and the share of it that is finished
 Part = tuple[Split, QuestionSet]
@@ -100,7 +100,8 @@ class Trial:
         outcome, adapter = run.manifest()["outcome"], Adapter.load(run.adapter)
         answers = {row["question"]: Answer(**row) for row in run.answers.read()}
         cost = Cost(**outcome.get("cost", {"seconds": outcome.get("seconds", 0)}))
-        greedy = {} if arm == RUN else _greedy_replies(run, outcome["kept_step"])
+        replies = [] if arm == RUN else greedy_replies(run.greedy_replies, outcome["kept_step"])
+        greedy = {question.text: reply for question, reply in zip(run.questions(), replies, strict=False)}
         delivery = Delivery(answers, greedy, cost, self.folder.get(run.path.name) or 0)
         settings = replace(run.settings(), max_tokens=self.settings_of("base").max_tokens)
         prompter = Prompter(self.model.prompter.chat, load_pool(run.pool), settings).after_training()
@@ -118,9 +119,3 @@ class Trial:
     @property
     def _conditions(self) -> list[Any]:
         return [self.model.files.name, self.model.files.revision, self.model.runtime_name, self.hardware]
-
-
-def _greedy_replies(run: RunFolder, step: int) -> dict[str, Reply]:
-    replies = replies_by_question(row["record"] for row in run.greedy_replies.read() if row["step"] == step)
-    questions = run.questions()
-    return {questions[index].text: reply for index, [reply] in replies.items()}

@@ -43,6 +43,7 @@ def serve(
     if is_url(runtime):
         raise InputError("A server runs its model itself. Give --runtime a runtime's name, not an address.")
     with needing_extra("server", "The server"):
+        from cgttrl.network import is_loopback
         from cgttrl.server import serving
         from cgttrl.server.gate import Key
         from cgttrl.server.limits import Limits
@@ -64,7 +65,7 @@ def serve(
             sys.stdout.flush()
         else:
             show(f"Serving {served.name} at {url} ({served.runtime.description}). The token is in {token_source}.")
-        if not access.is_loopback(listener.getsockname()[0]):
+        if not is_loopback(listener.getsockname()[0]):
             note("Other machines can reach this address, and HTTP is not encrypted. Use a TLS proxy or an SSH tunnel.")
 
     def terminate(*_: object) -> None:

@@ -13,6 +13,7 @@ from cgttrl.discover.settings import SearchSettings
 from cgttrl.discover.threads import DaemonThreads
 from cgttrl.discover.writer import OnResponse, Response
 from cgttrl.errors import InputError
+from cgttrl.network import open_client
 from cgttrl.runtime import OnTokens, Prompt, Runtime
 from cgttrl.settings import check_whole_number
 
@@ -58,7 +59,9 @@ class EndpointWriter:
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} holds characters that no key has. Set it again.")
-        self.client = httpx2.Client(
+        self.client = open_client(
+            httpx2.URL(self._url),
+            KEY_VARIABLE if self._key else None,
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=_TIMEOUT,
             limits=httpx2.Limits(max_connections=endpoint.requests),

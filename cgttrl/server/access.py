@@ -5,7 +5,6 @@ holds the same one, and then sends a pass that is good for that server process a
 """
 
 import hmac
-import ipaddress
 import os
 import re
 import secrets
@@ -51,10 +50,3 @@ def pass_for(token: str, instance: str) -> str:
 
 def _sign(token: str, message: str) -> str:
     return hmac.digest(token.encode(), message.encode(), "sha256").hex()
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

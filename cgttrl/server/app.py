@@ -13,6 +13,7 @@ from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
+from cgttrl.network import is_loopback
 from cgttrl.server import access
 from cgttrl.server.api_page import api_page
 from cgttrl.server.chat_routes import chat_routes
@@ -62,7 +63,7 @@ def make_app(served: Served, scheduler: Scheduler, key: Key, limits: Limits) -> 
     async def health(request: Request, challenge: Annotated[str, Query(pattern="^[0-9a-f]{0,64}$")] = "") -> Response:
         """Answers once the model is loaded. Given a challenge, a server with the stored token proves that it has it."""
         facts = {"status": "ok", "cgttrl_protocol": PROTOCOL}
-        if challenge and key.is_stored and access.is_loopback(request.scope["server"][0]):
+        if challenge and key.is_stored and is_loopback(request.scope["server"][0]):
             proof = access.proof(key.token, challenge, key.instance, *request.scope["server"])
             facts |= {"instance": key.instance, "proof": proof}
         return json_reply(facts)

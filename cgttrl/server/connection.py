@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import httpx2
 
 from cgttrl.errors import InputError
+from cgttrl.network import is_loopback, open_client
 from cgttrl.runtime import Heartbeat, ignore
 from cgttrl.server import access
 from cgttrl.server.wire import BUSY, OUT_OF_STEP, PROTOCOL, Reply
@@ -35,19 +36,13 @@ class OutOfStep(TryAgain):
 class Connection:
     def __init__(self, url: str) -> None:
         self.url, address = url, _parse(url)
-        local = access.is_loopback(address.host)
         self._named_token = access.named_token()
-        if not (self._named_token or local):
+        if not (self._named_token or is_loopback(address.host)):
             raise InputError(f"Set CGTTRL_TOKEN to the token of the server at {url}.")
         if not self._named_token and address.host == "localhost":  # a proof holds for one address
             address = address.copy_with(host="127.0.0.1")
         timeout = httpx2.Timeout(_SILENCE, connect=10)
-        try:
-            self._http = httpx2.Client(base_url=address, trust_env=not local, timeout=timeout)
-        except (ImportError, ValueError, httpx2.InvalidURL) as error:  # the message may hold the proxy's password
-            raise InputError(
-                "ALL_PROXY, HTTP_PROXY or HTTPS_PROXY names a proxy that cannot be used. Name an http:// one, or none."
-            ) from error
+        self._http = open_client(address, "CGTTRL_TOKEN", base_url=address, timeout=timeout)
         self._bearer: str | None = None
         self._last_heard: float | None = None
 

@@ -107,6 +107,21 @@ def test_a_bad_url_is_refused(url):
     assert "secret" not in str(error.value)
 
 
+def test_an_endpoint_on_this_machine_is_never_reached_through_a_proxy(server, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url.removesuffix("/v1"))  # as a proxy, it would be given the whole URL
+    monkeypatch.setenv("no_proxy", "")
+    server.replies.append(completion("a"))
+    discover(LONGEST, server.endpoint, **ONE_GROUP)
+    assert {request["path"] for request in server.requests} == {"/v1/chat/completions"}
+
+
+def test_a_key_never_crosses_a_network_unencrypted(monkeypatch):
+    monkeypatch.setenv("CGTTRL_ENDPOINT_KEY", "sk-secret")
+    monkeypatch.setattr(httpx2, "Client", None)  # so that no socket can be opened
+    with pytest.raises(InputError, match=r"unencrypted.*ssh -N -L 8080:127\.0\.0\.1:8080 server\.invalid"):
+        discover(LONGEST, Endpoint("http://server.invalid:8080/v1", "mock"), **ONE_GROUP)
+
+
 def test_an_endpoint_cannot_train(server):
     with pytest.raises(InputError, match="cannot learn"):
         discover(LONGEST, server.endpoint, training="entropic")

@@ -113,6 +113,23 @@ def test_an_export_without_room_leaves_nothing(format, size, command, finished, 
     assert not any((tmp_path / "exports").iterdir())
 
 
+def test_an_export_clears_away_a_killed_one_but_not_a_running_one(finished, tmp_path):
+    run, exports = finished("cg-ttrl")[1], tmp_path / "exports"
+    stalling = (
+        "import sys, cgttrl, cgttrl.exporting\n"
+        "cgttrl.exporting._reference = lambda *_: (print(flush=True), sys.stdin.read())\n"
+        "cgttrl.export(sys.argv[1], 'peft', sys.argv[2])"
+    )
+    arguments = [sys.executable, "-c", stalling, run, exports / "killed"]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        cgttrl.export(run, "peft", exports / "first")
+        assert len(list(exports.iterdir())) == 2
+        other.kill()
+    cgttrl.export(run, "peft", exports / "second")
+    assert {path.name for path in exports.iterdir()} == {"first", "second"}
+
+
 def test_a_second_process_is_refused_until_the_first_is_gone(adapt, tmp_path):
     assert adapt("run")[0] == 0
     holding = (

@@ -135,12 +135,17 @@ def test_another_machine_is_not_contacted_without_a_named_token(monkeypatch):
         connection.Connection("http://server.invalid:8000")  # which opens no socket
 
 
+def test_the_token_never_crosses_a_network_unencrypted():
+    with pytest.raises(InputError, match=r"CGTTRL_TOKEN would cross the network to server\.invalid unencrypted"):
+        connection.Connection("http://server.invalid:8000")
+
+
 @pytest.mark.parametrize("proxy", ["socks://me:secret@127.0.0.1:1", "http://me:secret@127.0.0.1:port"])
 def test_a_proxy_that_cannot_be_used_is_named_without_its_password(proxy, monkeypatch):
     monkeypatch.setenv("all_proxy", proxy)
     monkeypatch.setenv("no_proxy", "")
     with pytest.raises(InputError, match="ALL_PROXY") as refusal:
-        connection.Connection("http://server.invalid:8000")  # which opens no socket
+        connection.Connection("https://server.invalid:8000")  # which opens no socket
     assert "secret" not in str(refusal.value)
 
 
