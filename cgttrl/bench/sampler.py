@@ -18,6 +18,8 @@ from cgttrl.prompts import Prompter, Reply
 from cgttrl.runtime import Completion, Prompt, Sampling
 from cgttrl.storage import digest
 
+_VOTED_TOGETHER = 32  # questions; after the last of them has started, the batch runs ever emptier
+
 
 class MemoryGauge:
     """The most that the process held whenever it was read."""
@@ -74,7 +76,7 @@ class Sampler:
         if missing:
             self.model.runtime.set_adapter(self.adapter)
             self.model.runtime.sample([Prompt([0, 0])], replace(sampling, max_tokens=1))  # compiling is not its cost
-        together = answered_together(settings) if count == 1 else settings.step_size
+        together = answered_together(settings) if count == 1 else _VOTED_TOGETHER
         for first in range(0, len(missing), together):
             self.on_share(first / len(missing))
             self._sample(dict(missing[first : first + together]), sampling)
