@@ -16,8 +16,12 @@ def hub_errors() -> tuple[type[Exception], ...]:
 @contextmanager
 def hub_access(kind: str, name: str, *, progress_bars: bool = False) -> Iterator[None]:
     """`kind` is "model" or "data set", and `name` is as the user typed it."""
-    from huggingface_hub import errors
+    from huggingface_hub import errors, get_session
 
+    from cgttrl.network import checking_proxies
+
+    with checking_proxies():
+        get_session()
     with _discreetly(progress_bars):
         try:
             yield

@@ -1,6 +1,8 @@
 """Reaching a server that the user has named, without letting anyone on the way read what is sent."""
 
 import ipaddress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import httpx2
@@ -24,8 +26,15 @@ def open_client(address: httpx2.URL, secret: str | None, **options: Any) -> http
             f"{secret} would cross the network to {address.host} unencrypted. Use an https:// address, or run "
             f"`ssh -N -L {port}:127.0.0.1:{port} {address.host}` and name 127.0.0.1 in its place."
         )
-    try:
+    with checking_proxies():
         return httpx2.Client(trust_env=not local, **options)
+
+
+@contextmanager
+def checking_proxies() -> Iterator[None]:
+    """Around the making of a client, which is when the proxy variables are read."""
+    try:
+        yield
     except (ImportError, ValueError, httpx2.InvalidURL) as error:  # the message may hold the proxy's password
         raise InputError(
             "ALL_PROXY, HTTP_PROXY or HTTPS_PROXY names a proxy that cannot be used. Name an http:// one, or none."

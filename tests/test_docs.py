@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from typer.main import get_command
 
 from cgttrl import cli
 from cgttrl.settings import DEFAULT_MODEL
+from hub import cached_snapshot
 from runtime.gguf_models import readable_model
 from server.serving import TOKEN, ServerProcess
 
@@ -58,11 +60,7 @@ def model():
 def reader(model, tmp_path, monkeypatch):
     """The folder and the hub cache of someone who has what the manual names."""
 
-    def snapshot(kind, name):
-        repository = tmp_path / "hub" / f"{kind}--{name.replace('/', '--')}"
-        (repository / "refs").mkdir(parents=True, exist_ok=True)
-        (repository / "refs" / "main").write_text("a" * 40)
-        return repository / "snapshots" / ("a" * 40)
+    snapshot = partial(cached_snapshot, tmp_path / "hub")
 
     def write(name, rows):
         (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

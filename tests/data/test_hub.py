@@ -1,20 +1,16 @@
 """The hub is played by a snapshot in a temporary cache, and by a server on the loopback interface."""
 
-import hashlib
 import json
-import os
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from huggingface_hub import constants
 
 from cgttrl.data import pull_dataset, read_examples, read_questions
 from cgttrl.errors import InputError
+from hub import REVISION, cached_snapshot, serving
 
-REVISION = "a" * 40
 CARD = """---
 configs:
 - config_name: easy
@@ -37,14 +33,11 @@ def snapshot(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
 
     def lay_out(*names):
-        repository = tmp_path / "datasets--acme--sums"
-        (repository / "refs").mkdir(parents=True)
-        (repository / "refs" / "main").write_text(REVISION)
+        folder = cached_snapshot(tmp_path, "datasets", "acme/sums")
         for name in names:
-            path = repository / "snapshots" / REVISION / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content_of(name))
-        return repository / "snapshots" / REVISION
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content_of(name))
+        return folder
 
     return lay_out
 
@@ -86,46 +79,17 @@ def test_what_cannot_be_found_is_refused(snapshot, name, cause):
         texts(name)
 
 
-class Hub(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.paths.append(self.path)
-        if self.path.startswith("/api/"):
-            files = [{"rfilename": name} for name in ("main/train.jsonl", "main/test.jsonl", "other/test.jsonl")]
-            body = json.dumps({"id": "acme/sums", "sha": REVISION, "siblings": files}).encode()
-        else:
-            body = content_of(self.path.partition(f"{REVISION}/")[2])
-        self.send_response(200)
-        self.send_header("X-Repo-Commit", REVISION)
-        self.send_header("ETag", hashlib.sha256(body).hexdigest())
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
 def test_only_what_is_needed_is_fetched_silently_and_once(tmp_path):
-    server = HTTPServer(("127.0.0.1", 0), Hub)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-    environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path), "no_proxy": "*"}
-
     def fetched_by(call):
-        server.paths = []
+        hub.requests.clear()
         command = [sys.executable, "-c", f"import cgttrl.data; cgttrl.data.{call}('hf:acme/sums')"]
-        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+        result = subprocess.run(command, env=hub.environment, capture_output=True, text=True)
         assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
-        return {path.partition(f"{REVISION}/")[2] for path in server.paths} - {""}
+        return {path.partition(f"{REVISION}/")[2] for _, path, _ in hub.requests} - {""}
 
-    try:
+    names = "main/train.jsonl", "main/test.jsonl", "other/test.jsonl"
+    with serving({name: content_of(name) for name in names}, tmp_path) as hub:
         assert fetched_by("read_examples") == {"main/train.jsonl"}
         assert fetched_by("pull_dataset") == {"main/test.jsonl"}
         fetched_by("read_questions")
-        assert server.paths == []
-    finally:
-        server.shutdown()
-        server.server_close()
+        assert hub.requests == []

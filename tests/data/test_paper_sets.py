@@ -11,6 +11,7 @@ from huggingface_hub import constants
 
 from cgttrl.answers import grade
 from cgttrl.data import read_answer_key, read_questions
+from hub import cached_snapshot
 
 TTRL_CHOICE = "Which is a metal?\n\nA. neon\nB. argon\nC. iron\nD. xenon"
 PARQUET = "test-00000-of-00001.parquet"
@@ -30,11 +31,8 @@ def hub_file(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
 
     def place(source, name):
-        repository = tmp_path / f"datasets--{source.split(':')[1].replace('/', '--')}"
-        path = repository / "snapshots" / ("a" * 40) / name
+        path = cached_snapshot(tmp_path, "datasets", source.split(":")[1]) / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        (repository / "refs").mkdir(exist_ok=True)
-        (repository / "refs" / "main").write_text("a" * 40)
         return path
 
     return place

@@ -16,6 +16,7 @@ from safetensors.torch import load_file
 from cgttrl.cli.output import show
 from cgttrl.model_files import read_json
 from core.runs import POOL, QUESTIONS
+from hub import cached_snapshot
 from safety.methods import CORPUS, files_in
 
 QUICK = ["--max-tokens", "8", "--votes", "4", "--pool", "pool.json"]
@@ -39,10 +40,7 @@ def commands(tmp_path):
 
 
 def test_with_a_cached_model_no_command_connects_or_looks_up_a_name(commands, tiny_model, tmp_path):
-    cached = tmp_path / "hf" / "hub" / "models--acme--tiny"
-    shutil.copytree(tiny_model(), cached / "snapshots" / ("a" * 40))
-    (cached / "refs").mkdir()
-    (cached / "refs" / "main").write_text("a" * 40)
+    shutil.copytree(tiny_model(), cached_snapshot(tmp_path / "hf" / "hub", "models", "acme/tiny"))
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "TRANSFORMERS_"))}
     environment |= {"HF_HOME": str(tmp_path / "hf"), "HF_ENDPOINT": "http://127.0.0.1:0", "no_proxy": "*"}
     asked = json.dumps([*commands("acme/tiny"), ["pull", "acme/absent"]])
