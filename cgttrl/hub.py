@@ -16,12 +16,8 @@ def hub_errors() -> tuple[type[Exception], ...]:
 @contextmanager
 def hub_access(kind: str, name: str, *, progress_bars: bool = False) -> Iterator[None]:
     """`kind` is "model" or "data set", and `name` is as the user typed it."""
-    from huggingface_hub import errors, get_session
+    from huggingface_hub import errors
 
-    from cgttrl.network import checking_proxies
-
-    with checking_proxies():
-        get_session()
     with _discreetly(progress_bars):
         try:
             yield
@@ -32,6 +28,7 @@ def hub_access(kind: str, name: str, *, progress_bars: bool = False) -> Iterator
                 f"The hub has no {kind} {name}. Check the name; if it is private, run `hf auth login`."
             ) from None
         except Exception as error:
+            _check_proxies()
             if _is_cut_off(error):
                 raise ConnectionError(
                     f"The download of {name} was cut off ({type(error).__name__}). The files that came whole are kept. "
@@ -43,6 +40,15 @@ def hub_access(kind: str, name: str, *, progress_bars: bool = False) -> Iterator
                 f"The {kind} {name} is not on disk, and the hub did not give it ({type(error).__name__}). "
                 "Check the name, connect, and run `cgttrl pull` on it."
             ) from error
+
+
+def _check_proxies() -> None:
+    from huggingface_hub import get_session
+
+    from cgttrl.network import checking_proxies
+
+    with checking_proxies():
+        get_session()
 
 
 def _is_cut_off(error: Exception) -> bool:

@@ -29,10 +29,13 @@ def snapshot(tmp_path):
     return tmp_path / "hub" / "models--acme--tiny" / "snapshots" / REVISION
 
 
-def test_a_proxy_that_cannot_be_used_is_named_without_its_password(hub, pull):
-    hub.environment |= {"all_proxy": "socks://me:secret@127.0.0.1:1", "no_proxy": ""}
+def test_a_proxy_that_cannot_be_used_is_named_but_only_if_it_is_needed(hub, pull):
+    direct = hub.environment
+    hub.environment = proxied = direct | {"all_proxy": "socks://me:secret@127.0.0.1:1", "no_proxy": ""}
     refused = pull({})
     assert refused.returncode == 2 and "ALL_PROXY" in refused.stderr and "secret" not in refused.stderr
+    for hub.environment in (direct, proxied):
+        assert pull({}).returncode == 0
 
 
 def test_a_model_of_which_another_program_cached_one_file_is_completed(hub, pull, snapshot, tmp_path):
