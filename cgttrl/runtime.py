@@ -56,7 +56,7 @@ class Optimizer:
     max_gradient_norm: float = 1.0
 
 
-# Told the newest token of every running sample, and how many samples have ended. Raising abandons the work.
+# Told the newest tokens of each running sample in turn, and how many samples have ended. Raising abandons the work.
 OnTokens = Callable[[Sequence[int], int], None]
 # Called often during a forward and backward pass. Raising abandons the work.
 Heartbeat = Callable[[], None]

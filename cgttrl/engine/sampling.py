@@ -1,13 +1,14 @@
 """Sampling many groups at once. Each prompt is read once, and a waiting group starts as soon as there is room."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count, islice
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from cgttrl.engine.guessing import as_text, guess
 from cgttrl.objective import Tokens
 from cgttrl.runtime import Completion, OnTokens, Prompt, Sampling
 
@@ -39,6 +40,7 @@ class Capacity:
     cached_tokens: int
     rows: int  # decoded together
     prompt_tokens: int  # read together; a longer prompt comes alone
+    cheap_rows: int = 0  # that take about as long as one; guesses make up a smaller number
 
 
 class Decoding(Protocol):
@@ -52,7 +54,8 @@ class Decoding(Protocol):
     ) -> tuple[Tokens, Sequence[float]]:
         """Read one token for each row, and choose the next by its draw, with its log-probability.
 
-        The rows of a group are adjacent, and equally long. A row that is left out has ended.
+        The rows of a group are adjacent, and equally long. A row that is left out has ended. With `cheap_rows`, they
+        differ in length, and a row may come again, longer by a guess. A wrong guess is later written over.
         """
 
 
@@ -65,6 +68,17 @@ class _Draft:
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     draws: np.ndarray = field(init=False)
+    _text: str = ""
+
+    def inputs(self, most_guesses: int) -> Tokens:
+        """The token to read next, and any guesses at those after it."""
+        if not self.tokens:
+            return self.prompt.tokens[-1:]
+        if (most_guesses := min(most_guesses, len(self.draws) - len(self.tokens) - 1)) <= 0:
+            return self.tokens[-1:]
+        self._text = self._text or as_text(self.prompt.tokens)
+        self._text += as_text(self.tokens[len(self._text) - len(self.prompt.tokens) :])
+        return [self.tokens[-1], *guess(self._text, most_guesses)]
 
 
 Client = TypeVar("Client")
@@ -102,16 +116,22 @@ class Job(Generic[Client]):
             draft.draws = draft.prompt.draws(draft.sample, self.sampling.max_tokens)
             self.running.append((place, draft))
 
-    def extend(self, tokens: Tokens, logprobs: Sequence[float]) -> None:
-        for (_, draft), token, logprob in zip(self.running, tokens, logprobs, strict=True):
-            draft.tokens.append(token)
-            draft.logprobs.append(logprob)
-        self.running = [
-            (place, draft)
-            for place, draft in self.running
-            if draft.tokens[-1] not in self.sampling.end_ids and len(draft.tokens) < self.sampling.max_tokens
-        ]
-        self.ended += len(tokens) - len(self.running)
+    def extend(self, inputs: Iterator[Tokens], chosen: Iterator[tuple[int, float]]) -> Tokens:
+        """Take each running draft's inputs, and what was chosen after them, as far as its guesses were right."""
+        newest, running = [], []
+        for place, draft in self.running:
+            _, *guesses = next(inputs)
+            for (token, logprob), guessed in list(zip(islice(chosen, len(guesses) + 1), [*guesses, None], strict=True)):
+                newest.append(token)
+                draft.tokens.append(token)
+                draft.logprobs.append(logprob)
+                if token != guessed or token in self.sampling.end_ids:
+                    break
+            if token not in self.sampling.end_ids and len(draft.tokens) < self.sampling.max_tokens:
+                running.append((place, draft))
+        self.ended += len(self.running) - len(running)
+        self.running = running
+        return newest
 
 
 class Scheduler(Generic[Client]):
@@ -161,19 +181,19 @@ class Scheduler(Generic[Client]):
 
     def _decode(self, decoding: Decoding) -> list[tuple[Job[Client], Tokens]]:
         jobs = [job for job in self.jobs if job.running]
-        drafts = [draft for job in jobs for _, draft in job.running]
-        tokens, logprobs = decoding.decode(
-            [Row(place, d.sample % job.size.samples, len(d.tokens)) for job in jobs for place, d in job.running],
-            [(draft.tokens or draft.prompt.tokens)[-1] for draft in drafts],
-            [len(draft.prompt.tokens) + len(draft.tokens) - 1 for draft in drafts],
-            np.array([draft.draws[len(draft.tokens)] for draft in drafts]),
-        )
-        served, first = [], 0
-        for job in jobs:
-            rows = slice(first, first := first + len(job.running))
-            job.extend(tokens[rows], logprobs[rows])
-            served.append((job, tokens[rows]))
-        return served
+        running = [(place, draft.sample % job.size.samples, draft) for job in jobs for place, draft in job.running]
+        spare, inputs = self._capacity.cheap_rows - len(running), []
+        rows, positions, draws = [], [], []
+        for index, (place, sample, draft) in enumerate(running):
+            inputs.append(draft.inputs(spare // (len(running) - index)))
+            spare -= len(inputs[-1]) - 1
+            for length in range(len(draft.tokens), len(draft.tokens) + len(inputs[-1])):
+                rows.append(Row(place, sample, length))
+                positions.append(len(draft.prompt.tokens) + length - 1)
+                draws.append(draft.draws[length])
+        chosen = zip(*decoding.decode(rows, [*chain(*inputs)], positions, np.array(draws)), strict=True)
+        read = iter(inputs)
+        return [(job, job.extend(read, chosen)) for job in jobs]
 
 
 def sample(

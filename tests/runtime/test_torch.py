@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from functools import partial
+from itertools import chain
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from cgttrl.conformance import ExactSuite, Suite
 from cgttrl.conformance.reference import Comparison, Engine, batch_of
 from cgttrl.conformance.tiny import FAST, random_tokens
 from cgttrl.engine.architecture import read_architecture
-from cgttrl.runtime import Hardware, Prompt
+from cgttrl.runtime import Hardware, Prompt, Sampling
 from cgttrl.runtimes import find_provider
 from cgttrl_torch.fast.backend import Backend
 from cgttrl_torch.fast.cpu.backend import CpuBackend
@@ -124,6 +125,21 @@ def test_little_memory_changes_no_result(engine, memory_bytes, tiny_model):
     backend.memory_bytes, backend.tokens_at_once, backend.rows_at_once = memory_bytes, 40, 3
     comparison.check_learner(batch_of(80, [30, 5, 50, 20]))
     comparison.check_sampler([Prompt(random_tokens(n), seed=n) for n in (90, 7, 40, 70)], 5, 20, end_ids=range(2, 10))
+
+
+@pytest.mark.parametrize(("group_size", "temperature", "end_ids"), [(1, 0.0, ()), (2, 0.2, (2,)), (3, 0.5, (2, 3))])
+def test_guessing_saves_steps_and_changes_no_sample(group_size, temperature, end_ids, tiny_model):
+    def sample(cheap_rows):
+        runtime.decoder.backend.cheap_rows, told = cheap_rows, []
+        groups = runtime.sample(prompts, sampling, lambda tokens, _: told.append(tokens))
+        assert sorted(chain(*told)) == sorted(token for group in groups for one in group for token in one.tokens)
+        return groups, len(told)
+
+    runtime = start("kernels", "cpu", torch.float32, tiny_model(initializer_range=0.04))  # which goes round in circles
+    prompts = [Prompt(random_tokens(length), seed=length) for length in (1, 60)]
+    sampling = Sampling(group_size=group_size, max_tokens=140, temperature=temperature, end_ids=frozenset(end_ids))
+    (plain, plain_steps), (guessed, steps) = sample(0), sample(15)
+    assert guessed == plain and steps < plain_steps
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -49,13 +49,14 @@ class Cache(Protocol):
         """Give the place to a new group, and attend causally over its prompt."""
 
     def decode(self, rows: Sequence[Row]) -> Attend:
-        """Attend from one new token of each row. The rows of a group are adjacent, and equally long."""
+        """Attend from one new token of each row. The rows of a group are adjacent, and may hold guesses."""
 
 
 class Backend:
     choose_tokens = staticmethod(logits.choose_tokens)
     score_tokens = staticmethod(logits.score_tokens)
     quantised = False
+    cheap_rows = 0
 
     def __init__(self, architecture: Architecture, device: torch.device, dtype: torch.dtype) -> None:
         self.architecture = architecture

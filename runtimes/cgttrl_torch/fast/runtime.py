@@ -73,7 +73,12 @@ class FastRuntime(TorchLearner):
     def capacity(self) -> Capacity:
         backend = self.decoder.backend
         slots = backend.memory_bytes // (backend.architecture.kv_values_per_token * backend.dtype.itemsize)
-        return Capacity(cached_tokens=slots, rows=backend.rows_at_once, prompt_tokens=backend.tokens_at_once)
+        return Capacity(
+            cached_tokens=slots,
+            rows=backend.rows_at_once,
+            prompt_tokens=backend.tokens_at_once,
+            cheap_rows=backend.cheap_rows,
+        )
 
     @torch.no_grad()
     def sample(

@@ -16,7 +16,7 @@ from cgttrl_torch.fast.cpu.emit import FEATURES
 from cgttrl_torch.fast.cpu.int8_matrix import Int8Matrix
 from cgttrl_torch.fast.cpu.int16_matrix import Int16Matrix
 from cgttrl_torch.fast.cpu.pages import block_tokens, pages_for, plan_sequences
-from cgttrl_torch.fast.cpu.products import PANEL
+from cgttrl_torch.fast.cpu.products import PANEL, TILE_ROWS
 from cgttrl_torch.fast.cpu.tape import StackTape
 from cgttrl_torch.fast.cpu.woven_matrix import WovenMatrix
 from cgttrl_torch.hardware import dtype_name, has_bfloat16
@@ -39,6 +39,7 @@ class CpuBackend(Backend):
         self._tape = StackTape()
         between_matrices = torch.bfloat16 if self.quantised and _multiplies_bfloat16() else torch.float32
         super().__init__(architecture, _CPU, dtype if dtype.is_floating_point else between_matrices)
+        self.cheap_rows = TILE_ROWS * (3 if dtype in (torch.bfloat16, torch.int8) else 1)
         self.begin_work()
         self.description = f"cpu kernels, {dtype_name(dtype)}"
 

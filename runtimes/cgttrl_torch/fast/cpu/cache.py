@@ -43,9 +43,9 @@ class PagedCache:
             runs = []
             for _, sample, length in group:
                 pages = self._completions.setdefault((place, sample), [])
-                if length % PAGE == 0:
+                if length == len(pages) * PAGE:
                     pages.append(self._take_page())
-                slots.append(pages[-1] * PAGE + length % PAGE)
+                slots.append(pages[length // PAGE] * PAGE + length % PAGE)
                 runs.append(Run(pages, 0, length, 1))
             blocks += [Block(*self._prompts[place], runs[start : start + most]) for start in range(0, len(runs), most)]
         return self._attend(slots, make_plan(blocks))
