@@ -6,6 +6,9 @@ from contextlib import ExitStack, contextmanager
 
 from cgttrl.errors import InputError
 
+_WAITS = ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT")
+_LONGEST_WAIT = 86_400  # seconds. People write a huge number for "never", and httpx2 overflows past 24 days
+
 
 def hub_errors() -> tuple[type[Exception], ...]:
     from huggingface_hub import errors
@@ -65,8 +68,10 @@ def _discreetly(progress_bars: bool) -> Iterator[None]:
     from huggingface_hub import constants, utils
 
     with ExitStack() as restore:
-        restore.callback(setattr, constants, "HF_HUB_DISABLE_TELEMETRY", constants.HF_HUB_DISABLE_TELEMETRY)
-        constants.HF_HUB_DISABLE_TELEMETRY = True
+        waits = {name: min(getattr(constants, name), _LONGEST_WAIT) for name in _WAITS}
+        for name, value in {"HF_HUB_DISABLE_TELEMETRY": True, **waits}.items():
+            restore.callback(setattr, constants, name, getattr(constants, name))
+            setattr(constants, name, value)
         restore.callback(utils.logging.set_verbosity, utils.logging.get_verbosity())
         utils.logging.set_verbosity(logging.ERROR)
         if not (progress_bars or utils.are_progress_bars_disabled()):

@@ -38,6 +38,12 @@ def test_a_proxy_that_cannot_be_used_is_named_but_only_if_it_is_needed(hub, pull
         assert pull({}).returncode == 0
 
 
+def test_the_hub_may_be_given_for_ever_to_answer(hub, pull):
+    hub.environment |= {"HF_HUB_ETAG_TIMEOUT": "1500000000", "HF_HUB_DOWNLOAD_TIMEOUT": "1500000000"}
+    hub.environment["HF_ENDPOINT"] = f"http://localhost:{hub.server_port}"
+    assert pull({}).returncode == 0
+
+
 def test_a_model_of_which_another_program_cached_one_file_is_completed(hub, pull, snapshot, tmp_path):
     cached_snapshot(tmp_path / "hub", "models", "acme/tiny").mkdir(parents=True)
     (snapshot / "config.json").write_bytes(hub.files["config.json"])
