@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime and Ray, which the tests need, have no builds for a later one yet.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
@@ -25,7 +26,6 @@ benchmark: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

@@ -3,7 +3,7 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from cgttrl.adapter import Adapter
 from cgttrl.curriculum.settings import CurriculumSettings
@@ -13,10 +13,8 @@ from cgttrl.model_files import ModelFiles
 from cgttrl.run_folder import RunFolder
 from cgttrl.settings import Settings
 
-Kind = TypeVar("Kind", bound=Settings)
 
-
-def choose_settings(
+def choose_settings[Kind: Settings](
     kind: type[Kind], given: dict[str, Any], default_max_tokens: int, folder: RunFolder | None, start: Adapter | None
 ) -> Kind:
     """A setting that is not given comes from the run that is being resumed, or else from the recipe."""

@@ -41,14 +41,17 @@ def cached(name: str, depends_on: Sequence[str | Path], fill: Callable[[Path], o
     return folder
 
 
+def _from_conda_forge(name: str, *wanted: str) -> Path:
+    create = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", *wanted]
+    return cached(name, wanted, lambda folder: run(*create, "--prefix", folder))
+
+
 def kotlin() -> tuple[Path, Path]:
     """The compiler and its standard library."""
     if (found := shutil.which("kotlinc")) and not any(f"kotlinc-jvm {n}" in _version(found) for n in ("0.", "1.")):
         compiler = Path(found).resolve()
     elif shutil.which("micromamba"):
-        create = ["micromamba", "create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge", _KOTLIN]
-        prefix = cached("kotlin", [_KOTLIN], lambda folder: run(*create, "--prefix", folder))
-        compiler = prefix / "libexec" / "kotlin" / "bin" / "kotlinc"
+        compiler = _from_conda_forge("kotlin", "--no-deps", _KOTLIN) / "libexec" / "kotlin" / "bin" / "kotlinc"
     else:
         raise Missing("Kotlin 2 is needed. Put its kotlinc on the PATH, or install micromamba, which fetches it.")
     places = (compiler.parents[1] / part / "lib" / "kotlin-stdlib.jar" for part in ("", "libexec", "libexec/kotlin"))
@@ -104,8 +107,10 @@ def device_python() -> tuple[list[str], dict[str, str]]:
 
 
 def _python_for_numpy_1() -> str:
-    if sys.version_info[:2] in ((3, 11), (3, 12)):
-        return sys.executable
-    if found := shutil.which("python3.12") or shutil.which("python3.11"):
+    """The phone's NumPy 1.26 has no desktop build for a later Python."""
+    found = shutil.which("python3.12")
+    if found and subprocess.run([found, "-c", ""], capture_output=True, check=False).returncode == 0:  # no idle shim
         return found
-    raise Missing("Python 3.11 or 3.12 is needed, since the phone's NumPy 1.26 has no desktop build for later ones.")
+    if not shutil.which("micromamba"):
+        raise Missing("Python 3.12 is needed. Put python3.12 on the PATH, or install micromamba, which fetches it.")
+    return str(_from_conda_forge("python-3.12", "python=3.12", "pip") / "bin" / "python")

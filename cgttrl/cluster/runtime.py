@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import ray
@@ -16,8 +16,6 @@ from cgttrl.cluster.crew import Crew, Listener
 from cgttrl.engine.replay import Replayable, State
 from cgttrl.objective import Batch, Objective, Tokens
 from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Prompt, Sampling, ignore
-
-T = TypeVar("T")
 
 _ATTEMPTS = 3
 
@@ -124,10 +122,10 @@ class _Shares:
             self._indices[worker].append(index)
             loads[worker] += sizes[index]
 
-    def split(self, items: Sequence[T]) -> list[list[T]]:
+    def split[T](self, items: Sequence[T]) -> list[list[T]]:
         return [[items[index] for index in own] for own in self._indices]
 
-    def join(self, parts: Sequence[Sequence[T]]) -> list[T]:
+    def join[T](self, parts: Sequence[Sequence[T]]) -> list[T]:
         """The results for the split items, in the items' order."""
         results: dict[int, T] = {}
         for own, part in zip(self._indices, parts, strict=True):

@@ -1,7 +1,7 @@
 """Sampling for orders that come and go. What goes wrong with one order is delivered to it alone."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from cgttrl.engine.sampling import CacheSize, Capacity, Decoding, Job, Scheduler
 from cgttrl.errors import InputError
@@ -15,10 +15,7 @@ class _Ordering(Protocol):
     def order(self) -> Order: ...
 
 
-Client = TypeVar("Client", bound=_Ordering)
-
-
-def sample_together(
+def sample_together[Client: _Ordering](
     start: Callable[[CacheSize, Mapping[int, Client]], Decoding],
     capacity: Capacity,
     take: Callable[[], Sequence[Client]],
@@ -38,7 +35,7 @@ def sample_together(
             deliver(job.client.order, outcome)
 
 
-def _step(scheduler: Scheduler[Client]) -> dict[Job[Client], BaseException]:
+def _step[Client: _Ordering](scheduler: Scheduler[Client]) -> dict[Job[Client], BaseException]:
     """Returns what any listeners raised."""
     faults = {}
     for job, tokens in scheduler.step():

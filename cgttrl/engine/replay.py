@@ -7,13 +7,10 @@ rebuilds it, with each update applied exactly once.
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from cgttrl.adapter import Adapter
-
-Call = TypeVar("Call")
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,7 @@ class State:
     optimizer: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
-class Replayable(Generic[Call]):
+class Replayable[Call]:
     """A subclass makes the calls. It appends each finished `accumulate` to `_pending`, and reports each `step`."""
 
     most_updates: int  # to repeat; a run's checkpoints renew the snapshot sooner, and at no extra cost

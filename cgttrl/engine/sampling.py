@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count, islice
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -81,10 +81,7 @@ class _Draft:
         return [self.tokens[-1], *guess(self._text, most_guesses)]
 
 
-Client = TypeVar("Client")
-
-
-class Job(Generic[Client]):
+class Job[Client]:
     """The groups that one caller wants. They start in parts that each fill one place of the cache."""
 
     def __init__(self, client: Client, capacity: Capacity, prompts: Sequence[Prompt], sampling: Sampling) -> None:
@@ -134,7 +131,7 @@ class Job(Generic[Client]):
         return newest
 
 
-class Scheduler(Generic[Client]):
+class Scheduler[Client]:
     """Between steps, jobs may be added to `jobs` and taken out of it. Each one's rows are adjacent."""
 
     def __init__(self, start: Callable[[CacheSize, Mapping[int, Client]], Decoding], capacity: Capacity) -> None:

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx2
 
@@ -16,7 +16,6 @@ from cgttrl.runtime import Heartbeat, ignore
 from cgttrl.server import access
 from cgttrl.server.wire import BUSY, OUT_OF_STEP, PROTOCOL, Reply
 
-T = TypeVar("T")
 OnProgress = Callable[[list[Any]], None]
 
 PATIENCE = 300.0  # seconds; long enough for a server to restart
@@ -46,7 +45,7 @@ class Connection:
         self._bearer: str | None = None
         self._last_heard: float | None = None
 
-    def persist(self, attempt: Callable[[], T], heartbeat: Heartbeat = ignore) -> T:
+    def persist[T](self, attempt: Callable[[], T], heartbeat: Heartbeat = ignore) -> T:
         """Repeat the attempt until it succeeds, or until the server has been away or busy for too long."""
         start, pause, waited = time.monotonic(), 0.02, 0.0
         while True:

@@ -3,9 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
-T = TypeVar("T")
 MOST_ATTEMPTS = 5000
 
 
@@ -27,14 +25,14 @@ class Draw:
         self._random = random.Random(seed).random
         self.kept = 0
 
-    def one(self, options: Sequence[T]) -> T:
+    def one[T](self, options: Sequence[T]) -> T:
         return options[int(self._random() * len(options))]
 
-    def some(self, options: Sequence[T], count: int) -> list[T]:
+    def some[T](self, options: Sequence[T], count: int) -> list[T]:
         left = list(options)
         return [left.pop(self.one(range(len(left)))) for _ in range(count)]
 
-    def in_turn(self, options: Sequence[T]) -> T:
+    def in_turn[T](self, options: Sequence[T]) -> T:
         """Rotate through the options, so that no answer is more common than another."""
         return options[self.kept % len(options)]
 

@@ -15,8 +15,8 @@ def check(request, bundle):
 
 
 @pytest.mark.skipif(
-    not (shutil.which("javac") and (shutil.which("kotlinc") or shutil.which("micromamba"))),
-    reason="needs a JDK, and kotlinc or micromamba",
+    not (shutil.which("javac") and (all(map(shutil.which, ["kotlinc", "python3.12"])) or shutil.which("micromamba"))),
+    reason="needs a JDK, and micromamba or both kotlinc and Python 3.12",
 )
 def test_an_app_asks_adapts_is_killed_and_resumes(request, tmp_path):
     result = check(request, tiny_bundle())

@@ -1,6 +1,7 @@
 import os
 import platform
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
@@ -33,9 +34,9 @@ def test_promise(promise, folder):
 @pytest.mark.skipif(os.getuid() != 0, reason="the tests above already ran as a normal user")
 @pytest.mark.parametrize("wrapper", [[], ["unshare", "--map-root-user"]], ids=["plainly", "under root's name"])
 def test_every_promise_holds_for_a_normal_user(folder, wrapper):
-    python = "/usr/bin/python3"  # root's own may be in its home
-    if not shutil.which(python) or subprocess.run([python, "-c", "import tomllib"], check=False).returncode:
-        pytest.skip("the system has no Python 3.11")
+    python = Path(sys.executable).resolve()
+    if not all(parent.stat().st_mode & stat.S_IXOTH for parent in python.parents):
+        pytest.skip("only root can reach this Python")
     shutil.copytree(SOURCE / "sandbox", folder / "cgttrl" / "sandbox")
     shutil.copy(SOURCE / "errors.py", folder / "cgttrl")
     shutil.copy(walls.__file__, folder)

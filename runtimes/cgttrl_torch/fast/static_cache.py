@@ -7,7 +7,7 @@ products, however the rows differ in length, and all that changes between steps 
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,8 +21,6 @@ from cgttrl_torch.fast.attention import Attend, packed_attention
 PAGE = 128  # tokens
 UNSEEN = -1e30  # finite, so that an empty page gives no NaN
 
-Owner = TypeVar("Owner")
-
 
 def rounded_up(count: int) -> int:
     """To one of four sizes in each doubling."""
@@ -30,7 +28,7 @@ def rounded_up(count: int) -> int:
     return -(-count // step) * step
 
 
-class _Shelf(Generic[Owner]):
+class _Shelf[Owner]:
     """Pages side by side, since a step reads them all. Page 0 is nobody's."""
 
     def __init__(self, model: Architecture, device: torch.device, dtype: torch.dtype) -> None:
