@@ -142,6 +142,21 @@ def test_guessing_saves_steps_and_changes_no_sample(group_size, temperature, end
     assert guessed == plain and steps < plain_steps
 
 
+@pytest.mark.parametrize("tokens_at_once", [1, 1000], ids=["in separate passes", "in one pass"])
+@pytest.mark.parametrize("engine", FAST_PATHS)
+def test_what_prompts_start_with_is_read_once(engine, tokens_at_once, tiny_model, monkeypatch):
+    comparison, opening, read = Comparison(engine, tiny_model()), random_tokens(70), []
+    decoder = comparison.runtime.decoder
+    decoder.backend.tokens_at_once, look_up = tokens_at_once, decoder.look_up
+    monkeypatch.setattr(decoder, "look_up", lambda *given: read.extend(given[1]) or look_up(*given))
+    prompts = [[*opening, 11, 12, 13], [*opening[:30], 1, 14, 15], [*opening, 11, 12, 13], opening[:2]]
+    comparison.runtime.sample(
+        list(map(Prompt, prompts)), Sampling(group_size=1, max_tokens=1, temperature=0, end_ids=())
+    )
+    assert (read.count(20), read.count(50)) == (1, 1)
+    comparison.check_sampler([Prompt(tokens, seed) for seed, tokens in enumerate(prompts)], 2, 4, end_ids=[2])
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_any_number_of_threads(threads, tiny_model, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))

@@ -17,7 +17,8 @@ from torch import Tensor
 from cgttrl.engine.sampling import Row
 from cgttrl.objective import Tokens
 from cgttrl_torch.fast.decoder import Decoder
-from cgttrl_torch.fast.sampling import Clients, Counts, next_tokens, prefill
+from cgttrl_torch.fast.prefill import Prefill
+from cgttrl_torch.fast.sampling import Clients, Counts, next_tokens
 from cgttrl_torch.fast.static_cache import Extent, StaticCache, Tables, rounded_up
 
 Step = Callable[[], tuple[Tensor, Tensor]]
@@ -67,6 +68,7 @@ class _Layout:
 class ReplayedDecoding:
     def __init__(self, decoder: Decoder, cache: StaticCache, clients: Clients) -> None:
         self._decoder, self._cache, self._clients = decoder, cache, clients
+        self._prefill = Prefill(decoder, cache, clients)
         self._layout = _Layout({}, Extent(0, 0), 0)
         self._steps = 0
         self._given: list[Tensor] = []  # on the device: what the recording reads
@@ -74,7 +76,7 @@ class ReplayedDecoding:
 
     def prefill(self, prefixes: Mapping[int, Tokens]) -> None:
         self._cache.keep_places(self._clients.keys() - prefixes.keys())
-        prefill(self._decoder, self._cache, self._clients, prefixes)
+        self._prefill(prefixes)
 
     def decode(
         self, rows: Sequence[Row], inputs: Tokens, positions: Sequence[int], draws: np.ndarray

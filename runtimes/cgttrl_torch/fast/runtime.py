@@ -19,6 +19,7 @@ from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Order, Pr
 from cgttrl_torch.fast.all_weights import AllWeights, parameter_shapes
 from cgttrl_torch.fast.backend import Backend
 from cgttrl_torch.fast.decoder import Decoder, Loras
+from cgttrl_torch.fast.prefill import Prefill
 from cgttrl_torch.fast.replay import ReplayedDecoding
 from cgttrl_torch.fast.sampling import Client, Clients, EagerDecoding
 from cgttrl_torch.fast.static_cache import StaticCache
@@ -155,4 +156,4 @@ def _start_decoding(decoder: Decoder, size: CacheSize, clients: Clients) -> Deco
     cache = decoder.backend.cache(size)
     if isinstance(cache, StaticCache):
         return ReplayedDecoding(decoder, cache, clients)
-    return EagerDecoding(decoder, cache, clients)
+    return EagerDecoding(decoder, cache, clients, Prefill(decoder, cache, clients))

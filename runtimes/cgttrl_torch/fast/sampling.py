@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from cgttrl.runtime import Order
 from cgttrl_torch.fast.attention import Attend
 from cgttrl_torch.fast.backend import Cache
 from cgttrl_torch.fast.decoder import Decoder, Loras
-from cgttrl_torch.fast.static_cache import StaticCache
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,22 +27,6 @@ class Client:
 
 Clients = Mapping[int, Client]  # by place
 Counts = Mapping[Client, int]  # how many rows each has, in the order in which they lie
-
-
-def prefill(decoder: Decoder, cache: Cache | StaticCache, clients: Clients, prefixes: Mapping[int, Tokens]) -> None:
-    """The places are all one client's."""
-    attends = {place: cache.prefill(place, len(prefix)) for place, prefix in prefixes.items()}
-    prefixes = {place: prefix for place, prefix in prefixes.items() if prefix}
-    lengths = [len(prefix) for prefix in prefixes.values()]
-
-    def attend(layer: int, queries: Tensor, kv: Tensor) -> Tensor:
-        parts = zip(prefixes, queries.split(lengths), kv.split(lengths), strict=True)
-        return torch.cat([attends[place](layer, *own) for place, *own in parts])
-
-    if prefixes:
-        inputs = decoder.look_up([*chain(*prefixes.values())], [*chain(*map(range, lengths))])
-        with decoder.under(clients[min(prefixes)].loras):
-            decoder.through_attention(inputs, attend)
 
 
 def next_tokens(
@@ -74,9 +57,10 @@ class EagerDecoding:
     decoder: Decoder
     cache: Cache
     clients: Clients
+    read_prompts: Callable[[Mapping[int, Tokens]], None]
 
     def prefill(self, prefixes: Mapping[int, Tokens]) -> None:
-        prefill(self.decoder, self.cache, self.clients, prefixes)
+        self.read_prompts(prefixes)
 
     def decode(
         self, rows: Sequence[Row], inputs: Tokens, positions: Sequence[int], draws: np.ndarray
