@@ -252,7 +252,7 @@ class Model:
             nonlocal streamed
             if cancel and cancel.is_set():
                 raise Cancelled
-            if votes == 1 and (text := "".join(map(decode_next, newest))):
+            for text in filter(None, map(decode_next, newest if votes == 1 else ())):
                 streamed += text
                 on_text(text)
 

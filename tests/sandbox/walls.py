@@ -125,7 +125,8 @@ def no_new_privileges(folder):
     for kind in ("user", "mount", "pid", "net"):
         assert "not permitted" in run(["unshare", f"--{kind}", "true"]).stderr
     assert attempt("import ctypes; return ctypes.CDLL(None).umount2(b'/proc', 2)").value == -1
-    assert attempt("return error(os.memfd_create, 'x')").value == "ENOSYS"
+    memory_file = "ctypes.CDLL(None, use_errno=True).memfd_create(b'x', 0)"  # which some builds of Python lack
+    assert attempt(f"import ctypes; {memory_file}; return errno.errorcode[ctypes.get_errno()]").value == "ENOSYS"
 
 
 def a_candidate_leaves_nothing_for_the_next(folder):
