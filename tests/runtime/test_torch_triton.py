@@ -1,6 +1,9 @@
 """The Triton kernels: on a GPU where there is one, and otherwise in Triton's interpreter."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,6 +53,14 @@ def test_attention_over_many_pages_with_an_empty_seat_and_a_row_that_overflowed(
             results.append((cache.attention(tables)(0, queries, kv)[list(rows)], cache._own.layers[0][:, 1:]))
     torch.testing.assert_close(*results, equal_nan=True)
     assert results[1][0].isnan().any(dim=1).tolist() == [False, True, False]
+
+
+def test_the_kernels_compile_for_ampere_and_hopper(tmp_path):
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, Path(__file__).with_name("compile_triton.py")]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) < 99 * 1024  # what a consumer card has
 
 
 @pytest.mark.skipif(DEVICE == "cpu", reason="no such hardware")
