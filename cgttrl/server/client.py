@@ -90,9 +90,9 @@ class Remote(Replayable[Call]):
             if not events:
                 on_tokens([], ended)
             for tokens, now_ended, written in events:
-                if written > told:  # a second attempt repeats what the first one told
-                    told, ended = written, max(ended, now_ended)
-                    on_tokens(tokens, ended)
+                if written > told:  # a second attempt repeats what the first one told, in pieces of other sizes
+                    untold, told, ended = tokens[told - written :], written, max(ended, now_ended)
+                    on_tokens(untold, ended)
 
         groups = self._call("sample", to_json({"prompts": prompts, "sampling": sampling}), on_progress).result
         return [[Completion(**completion) for completion in group] for group in groups]

@@ -11,7 +11,7 @@ from cgttrl.engine.replay import State
 from cgttrl.runtime import Hardware
 from cgttrl.runtimes import find_provider
 from cgttrl.server import client, connection
-from cgttrl.server.wire import pack_state, to_json, unpack_state
+from cgttrl.server.wire import Reply, pack_state, to_json, unpack_state
 from core.runs import POOL, QUESTIONS, SETTINGS, result
 from server.relay import Relay
 from server.serving import ServerProcess
@@ -49,6 +49,17 @@ def test_sampling_again_tells_no_token_twice(relay, relayed, local):
     [group] = sample(relayed, lambda tokens, _: told.extend(tokens))
     assert not relay.faults and [group] == sample(local)
     assert sorted(told) == sorted(token for completion in group for token in completion.tokens)
+
+
+def test_nor_does_it_when_the_tokens_come_in_other_pieces(relayed, monkeypatch):
+    def two_attempts(route, body, on_progress):
+        on_progress([([11], 0, 1), ([12], 0, 2), ([11], 0, 1), ([12, 13, 14], 1, 4)])
+        return Reply([])
+
+    monkeypatch.setattr(relayed, "_call", two_attempts)
+    told = []
+    sample(relayed, lambda tokens, _: told.extend(tokens))
+    assert told == [11, 12, 13, 14]
 
 
 @pytest.mark.parametrize("most_to_replay", [1, 64])
