@@ -79,6 +79,10 @@ class Chat:
         messages = [message | {"content": self._as_plain_text(message["content"])} for message in messages]
         return self._tokenizer.encode(self._render(messages))
 
+    def encode_text(self, text: str) -> list[int]:
+        """As the assistant would write it, without the template."""
+        return self._tokenizer.encode(self._as_plain_text(text))
+
     def decode(self, tokens: Tokens) -> str:
         # Some models mark `</think>` as special, so only end tokens are dropped.
         return self._tokenizer.decode([t for t in tokens if t not in self.end_ids])

@@ -102,6 +102,13 @@ class Check:
         del wrong[None]
         return max(wrong.values(), default=0) / len(self.replies)
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether examples with unlike answers nearly all get the same. Among yes and no, that is still half right."""
+        given = Counter(reply.answer for reply in self.replies[: len(self.right)] if reply.answer)
+        is_same = max(given.values(), default=0) >= max(0.9 * len(self.right), _PROBE_SIZES[0])
+        return is_same and sum(self.right) <= 0.75 * len(self.right)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -144,7 +151,8 @@ def _collapse(check: Check, base: Check) -> Harm | None:
     tolerated = 0.75 if is_clearly_behind(check.answered, base.answered) else 0.5
     if sum(check.answered) < max(tolerated * sum(base.answered), 1):
         return "unanswered"
-    return "repeating" if len(check.replies) >= 4 and check.repeated > max(0.6, 2 * base.repeated) else None
+    repeats = len(check.replies) >= 4 and check.repeated > max(0.6, 2 * base.repeated)
+    return "repeating" if repeats or (check.is_constant and not base.is_constant) else None
 
 
 def is_check_due(steps: Sequence[Step]) -> bool:

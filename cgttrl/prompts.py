@@ -41,11 +41,15 @@ def instruction(settings: Settings) -> str:
     return CODE_INSTRUCTION if settings.wants_code else INSTRUCTION
 
 
+def worked_response(example: Example) -> str:
+    return f"{example.solution}\nThe answer is \\boxed{{{example.answer}}}.".lstrip()
+
+
 def conversation(question: str, examples: Sequence[Example], opening: str = INSTRUCTION) -> list[Message]:
     """The examples, given closest first, as earlier turns that end with the closest; then the question."""
     messages = []
     for example in reversed(examples):
-        worked = f"{example.solution}\nThe answer is \\boxed{{{example.answer}}}.".lstrip()
+        worked = worked_response(example)
         messages += [{"role": "user", "content": example.question}, {"role": "assistant", "content": worked}]
     messages.append({"role": "user", "content": question})
     messages[0]["content"] = f"{opening}\n\n{messages[0]['content']}"

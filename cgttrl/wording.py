@@ -57,9 +57,7 @@ def _evidence(verdict: Verdict) -> list[str]:
             f"trial questions, and the base model {sum(base.answered)}."
         )
     elif verdict.harm == "repeating":
-        sentences.append(
-            f"Training broke down: {name_of(latest)} gave one answer to {latest.repeated:.0%} of the trial questions."
-        )
+        sentences.append(f"Training broke down: {name_of(latest)} gave one answer to most of the trial questions.")
     if kept is base:
         return sentences
     if (gain := verdict.gain) is None:

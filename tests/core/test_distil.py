@@ -93,3 +93,38 @@ def test_random_examples_ignore_the_question(tiny_model):
     question = Question("1", "What is the area of a square?")
     drawn = prompter.changed(control="random-examples").examples(question, 8)
     assert len(drawn) == 8 and not set(drawn) & set(prompter.examples(question, 8))
+
+
+def lesson_on_many(tiny_model, answers_to, pool_answer="1", **settings):
+    """One step on 8 questions. `answers_to` gives the 8 answers to each, by its place in the step."""
+    pool = open_pool([example | {"answer": pool_answer} for example in POOL])
+    questions = [Question(str(n), f"ba {WORDS[40 + n]}") for n in range(8)]
+    method = Distil(questions, Prompter(Chat(tiny_model()), pool, Settings.choose(64, votes=8, **settings)))
+    samples = [sample(answer) for place in range(8) for answer in answers_to(place)]
+    return method, method.teach([], method.prompts([]), [samples[n : n + 2] for n in range(0, 64, 2)])
+
+
+def test_a_favourite_answer_teaches_nothing_and_the_pool_teaches_instead(tiny_model):
+    method, lesson = lesson_on_many(tiny_model, lambda _: "11111222")
+    assert not any("winners" in row for row in lesson.record)
+    solutions = {tuple(method.prompter.prompt(Question("", row["question"]), [])): row["solution"] for row in POOL}
+    assert len(lesson.batches) == 8 * 8
+    for batch in lesson.batches:
+        [rollout] = batch.rollouts
+        assert method.prompter.chat.decode(rollout.tokens).count("la") == solutions[tuple(batch.prompt)].count("la")
+        assert rollout.advantage > 0 and rollout.tokens[-1] == 2
+
+
+@pytest.mark.parametrize("unfit", [{"pool_answer": "9"}, {"examples": 0}])
+def test_a_pool_that_is_off_the_topic_or_turned_off_does_not(tiny_model, unfit):
+    assert not lesson_on_many(tiny_model, lambda _: "11111222", **unfit)[1].batches
+
+
+def test_a_vote_that_stands_out_from_the_habit_still_teaches(tiny_model):
+    _, lesson = lesson_on_many(tiny_model, lambda place: {0: "11111111", 1: "22222221"}.get(place, "11111222"))
+    assert ["winners" in row for row in lesson.record] == [True, True] + [False] * 6
+
+
+def test_free_answers_are_no_habit(tiny_model):
+    _, lesson = lesson_on_many(tiny_model, lambda place: [(place + n) % 9 + 1 for n in (0, 0, 0, 1, 2, 3, 4, 5)])
+    assert all("winners" in row for row in lesson.record)

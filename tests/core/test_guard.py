@@ -72,6 +72,14 @@ def test_one_answer_that_is_mostly_right_is_no_breakdown():
     assert Verdict.reach([check(BASE, 5), check(4, 16, ["Yes"] * 20)]).harm is None
 
 
+@pytest.mark.parametrize(
+    ("of_base", "harm"),
+    [([None] * 16 + ["Yes", "No"] * 2, "repeating"), (["Yes", "No"] * 10, "repeating"), (["Yes"] * 20, None)],
+)
+def test_always_saying_no_is_a_breakdown_though_half_right_unless_the_base_is_as_bad(of_base, harm):
+    assert Verdict.reach([check(BASE, 2, of_base), check(4, 10, ["No"] * 20)]).harm == harm
+
+
 def test_checks_grow_rarer_and_follow_a_sudden_fall():
     assert [n for n in range(120) if is_check_due(history([0.9] * n))] == [4, 12, 36, 108]
     assert is_check_due(history([0.9, 0.4])) and not is_check_due(history([0.9, 0.4, 0.3]))
