@@ -49,11 +49,16 @@ def _root(
     """Make a small language model better at your own questions, on your own device, without labels."""
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would print a page about its objects having leaked
+        gc.freeze()
+
+
 def main() -> None:
     """Exit with 0 when done, 2 when the input is at fault, 130 when interrupted, and 1 otherwise."""
     # Importing a runtime makes so many lasting objects that searching them for garbage would take a second.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         app(prog_name="cgttrl")
     except (InputError, OSError, MemoryError) as error:

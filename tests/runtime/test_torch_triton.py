@@ -63,6 +63,12 @@ def test_the_kernels_compile_for_ampere_and_hopper(tmp_path):
     assert int(done.stdout) < 99 * 1024  # what a consumer card has
 
 
+def test_a_command_that_loaded_triton_ends_silently():
+    command = [sys.executable, "-c", "import triton, cgttrl.cli; cgttrl.cli.main()", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @pytest.mark.skipif(DEVICE == "cpu", reason="no such hardware")
 def test_a_gpu_takes_the_kernels_unless_nothing_can_compile_them(tiny_model, monkeypatch):
     assert "kernels" in find_provider("torch").load(tiny_model(), Hardware()).description
