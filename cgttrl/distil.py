@@ -12,7 +12,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any
 
 from cgttrl.answers import Vote, equivalent
@@ -42,11 +41,11 @@ class _Past:
     habits: Habits = field(default_factory=Habits)
 
     def catch_up(self, history: Sequence[Step]) -> None:
-        records = [step.record for step in history[self.steps :]]
-        for index, replies in chain.from_iterable(replies_by_question([record]).items() for record in records):
-            self.replies[index] += replies
-            self.habits.note(index, replies)
-        self.taught += [row for record in records for row in record if "winners" in row]
+        for step in history[self.steps :]:
+            for index, replies in replies_by_question([step.record]).items():
+                self.replies[index] += replies
+                self.habits.note(index, replies)
+            self.taught += [row for row in step.record if "winners" in row]
         self.steps = len(history)
 
 
@@ -109,13 +108,14 @@ class Distil(Voting):
             return []
         prompter, given = self.prompter, {reply.answer for reply in poll.replies if reply.answer}
         end = next((completion.tokens[-1:] for completion in poll.completions if completion.finished), [])
-        batches = []
+        usable = []
         for example in prompter.examples(self.questions[poll.index], self.settings.examples and _CANDIDATES):
-            question, tokens = Question("", example.question), prompter.chat.encode_text(worked_response(example))
-            fits = len(tokens) < self.settings.max_tokens and prompter.fits(question)
-            if fits and example.solution and any(equivalent(example.answer, answer) for answer in given):
-                batches.append(Batch(prompter.prompt(question, []), [Rollout([*tokens, *end], 1.0)]))
-        return random.Random(seed).sample(batches, min(len(batches), _REHEARSED))
+            if example.solution and any(equivalent(example.answer, answer) for answer in given):
+                question, tokens = Question("", example.question), prompter.chat.encode_text(worked_response(example))
+                if len(tokens) < self.settings.max_tokens and prompter.fits(question):
+                    usable.append((question, Rollout([*tokens, *end], 1.0)))
+        chosen = random.Random(seed).sample(usable, min(len(usable), _REHEARSED))
+        return [Batch(prompter.prompt(question, []), [rollout]) for question, rollout in chosen]
 
     def _bare_prompt(self, index: int) -> list[int]:
         return self.prompter.prompt(self.questions[index], [])

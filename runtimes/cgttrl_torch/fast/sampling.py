@@ -57,10 +57,7 @@ class EagerDecoding:
     decoder: Decoder
     cache: Cache
     clients: Clients
-    read_prompts: Callable[[Mapping[int, Tokens]], None]
-
-    def prefill(self, prefixes: Mapping[int, Tokens]) -> None:
-        self.read_prompts(prefixes)
+    prefill: Callable[[Mapping[int, Tokens]], None]
 
     def decode(
         self, rows: Sequence[Row], inputs: Tokens, positions: Sequence[int], draws: np.ndarray
