@@ -27,6 +27,12 @@ _PLAIN_TEMPLATE = (
 )
 _TODAY = date(2025, 1, 1)  # some templates print the date, and a resumed run needs the same prompts
 
+# A token that shows that a model thinks; what ends its thinking; and how it then begins an answer.
+THINKERS = {
+    "</think>": ("</think>", "</think>\n\n"),
+    "<|channel|>": ("<|channel|>final<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+}
+
 
 class Vocabulary(Protocol):
     """What a chat needs of a tokenizer."""
@@ -72,7 +78,8 @@ class Chat:
 
         sizes = (config.get(key) for key in ("max_position_embeddings", "n_positions", "max_seq_len"))
         self.context_length: int = next(filter(None, sizes), 32768)
-        self.default_max_tokens = min(8192 if "think>" in source else 512, self.context_length // 2)
+        may_think = any(mark in source for mark in ("<think>", *THINKERS))
+        self.default_max_tokens = min(8192 if may_think else 512, self.context_length // 2)
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
         """The prompt that asks for the assistant's next turn."""

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cgttrl.answers import Vote, equivalent
+from cgttrl.chat import THINKERS
 from cgttrl.data import Example, Question
 from cgttrl.habits import Habits
 from cgttrl.loop import Lesson, Step
@@ -104,7 +105,7 @@ class Distil(Voting):
 
     def _rehearsals(self, poll: Poll, seed: int) -> list[Batch]:
         """Close examples, but only with answers that this question was given, since a pool may be off its topic."""
-        if any("</think>" in reply.response for reply in poll.replies):  # it would unlearn its thinking
+        if any(mark in reply.response for reply in poll.replies for mark in THINKERS):  # it would unlearn its thinking
             return []
         prompter, given = self.prompter, {reply.answer for reply in poll.replies if reply.answer}
         end = next((completion.tokens[-1:] for completion in poll.completions if completion.finished), [])

@@ -38,7 +38,7 @@ class Stock:
     """Loads an adapter from its PEFT folder, and runs one whole sequence at a time."""
 
     def __init__(self, folder: Path, adapter_folder: Path) -> None:
-        base = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        base = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, use_kernels=False)
         self.model = peft.PeftModel.from_pretrained(base, adapter_folder, is_trainable=True).eval()
 
     @classmethod

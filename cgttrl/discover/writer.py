@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from cgttrl.chat import Chat, load_tokenizer
+from cgttrl.chat import THINKERS, Chat, load_tokenizer
 from cgttrl.discover.settings import SearchSettings
 from cgttrl.errors import InputError
 from cgttrl.model_files import ModelFiles
@@ -12,11 +12,6 @@ from cgttrl.runtime import Completion, OnTokens, Prompt, Runtime, Sampling, deri
 
 _SPARE_TOKENS = 50  # of the window
 _TIME_IS_UP = "\n\nI have no more room to think, so I will give my final answer now.\n"
-# A token that shows that a model thinks; what ends its thinking; and how it then begins an answer.
-_THINKERS = {
-    "</think>": ("</think>", "</think>\n\n"),
-    "<|channel|>": ("<|channel|>final<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
-}
 
 
 @dataclass(frozen=True)
@@ -46,8 +41,8 @@ class LocalWriter:
     def __init__(self, files: ModelFiles, chat: Chat, settings: SearchSettings) -> None:
         self.chat, self.settings = chat, settings
         tokenizer = load_tokenizer(files.folder)
-        known = [marks for token, marks in _THINKERS.items() if tokenizer.token_to_id(token) is not None]
-        self._closing, opening = known[0] if known else _THINKERS["</think>"]
+        known = [marks for token, marks in THINKERS.items() if tokenizer.token_to_id(token) is not None]
+        self._closing, opening = known[0] if known else THINKERS["</think>"]
         self._thinks = bool(known) or chat.opens_thinking
         self._forced = tokenizer.encode(_TIME_IS_UP + opening, add_special_tokens=False).ids
 

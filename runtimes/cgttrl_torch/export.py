@@ -12,7 +12,8 @@ from safetensors import SafetensorError
 
 from cgttrl.adapter import Adapter
 from cgttrl.exporter import Text
-from cgttrl_torch.stock import load_model, quietly
+from cgttrl.pretrained import quietly
+from cgttrl_torch.stock import load_model
 
 
 class Peft:

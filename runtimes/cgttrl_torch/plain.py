@@ -15,12 +15,13 @@ from transformers.pytorch_utils import Conv1D
 from cgttrl.adapter import Adapter
 from cgttrl.engine.embedding import embed_in_batches, padded
 from cgttrl.objective import Batch, Objective, Tokens
+from cgttrl.pretrained import quietly
 from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Prompt, Sampling, ignore
 from cgttrl_torch.hardware import dtype_name
 from cgttrl_torch.learner import Shapes, TorchLearner
 from cgttrl_torch.logits import choose_tokens
 from cgttrl_torch.plain_training import ChangedModel, backpropagate, score
-from cgttrl_torch.stock import load_model, quietly
+from cgttrl_torch.stock import load_model
 
 _SAMPLED_TOGETHER = 16
 _EMBEDDED_TOGETHER = 1024  # tokens
@@ -29,7 +30,7 @@ _EMBEDDED_TOGETHER = 1024  # tokens
 class PlainRuntime(TorchLearner):
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         self.description = f"torch, plain path, {device}, {dtype_name(dtype)}"
-        self._model = load_model(folder, dtype).to(device).eval()
+        self._model = load_model(folder, dtype, device)
         self._model.generation_config = transformers.GenerationConfig()  # or the model's own would bend the odds
         self._peft: Any = None
         self._changed: ChangedModel | None = None

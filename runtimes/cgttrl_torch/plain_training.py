@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from cgttrl.objective import Batch, Objective, Tokens, token_weights
+from cgttrl.pretrained import quietly
 from cgttrl.runtime import Heartbeat, ignore
 from cgttrl_torch.logits import score_tokens
-from cgttrl_torch.stock import quietly
 
 _SCORED_TOGETHER = 64  # rows of float32 logits
 

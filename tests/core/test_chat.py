@@ -82,6 +82,10 @@ def test_streaming_never_splits_a_character(model_folder):
     assert pieces == ["", "é", "", "", "你", ""]
 
 
+def test_a_model_that_thinks_in_channels_gets_room_too(model_folder):
+    assert Chat(model_folder(TURNS + "<|channel|>")).default_max_tokens > 512
+
+
 def test_a_thinking_model_gets_room_to_finish_and_is_read_after_its_thinking(model_folder):
     assert Chat(model_folder(TURNS)).default_max_tokens == 512
     assert Chat(model_folder(TURNS, context=256)).default_max_tokens == 128

@@ -11,10 +11,14 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file
 
+from cgttrl import pretrained
 from cgttrl.cli.output import show
+from cgttrl.errors import InputError
 from cgttrl.model_files import read_json
+from cgttrl_torch.stock import load_model
 from core.runs import POOL, QUESTIONS
 from hub import cached_snapshot
 from safety.methods import CORPUS, files_in
@@ -107,6 +111,25 @@ def test_nothing_of_a_models_is_unpickled_or_run(changes, refusal, foreign, comm
             (foreign / name).write_text(json.dumps(read_json(foreign / name) | values))
     status, _, errors = command("ask", "ba", "--model", "model", *QUICK)
     assert (status == 2 and refusal in errors) if refusal else status == 0, errors
+
+
+def test_a_model_gets_no_kernel_from_the_hub_though_the_apps_own_may(foreign, monkeypatch):
+    asked = []
+
+    def hub(name, **_):
+        asked.append(name)
+        raise FileNotFoundError(name)
+
+    monkeypatch.setattr(pretrained, "_fetch_kernel", hub)
+    assert not load_model(foreign, torch.float32).use_kernels
+    config = read_json(foreign / "config.json") | {"attn_implementation": "flash_attention_2"}
+    (foreign / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match="FlashAttention2"):
+        load_model(foreign, torch.float32)
+    assert not asked
+    with pytest.raises(ImportError):
+        transformers.AutoModelForCausalLM.from_pretrained(foreign)
+    assert asked
 
 
 def test_text_cannot_drive_the_terminal_or_reorder_a_report(commands, command, tiny_model, tmp_path):

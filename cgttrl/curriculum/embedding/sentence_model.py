@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -74,19 +74,11 @@ class SentenceEncoder:
     def _model(self) -> Any:
         import torch
         from transformers import AutoModel
-        from transformers.utils import logging
+
+        from cgttrl.pretrained import load_pretrained
 
         self._files.fetch_weights()
-        try:
-            with ExitStack() as restore:
-                if logging.is_progress_bar_enabled():
-                    restore.callback(logging.enable_progress_bar)
-                    logging.disable_progress_bar()
-                return AutoModel.from_pretrained(
-                    self._files.folder, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
-                )
-        except (ValueError, OSError) as error:
-            raise InputError(f"{self._files.name} cannot be loaded ({error}). Choose another embedding.") from error
+        return load_pretrained(AutoModel, self._files.folder, torch.float32, torch.device("cpu"))[0]
 
 
 def _pooling(files: ModelFiles) -> tuple[str, str]:

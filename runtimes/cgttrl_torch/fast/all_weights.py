@@ -60,7 +60,7 @@ class AllWeights:
         from cgttrl_torch.plain_training import ChangedModel
         from cgttrl_torch.stock import load_model
 
-        learner = ChangedModel(load_model(self._folder, self._backend.dtype).to(self._backend.device).eval())
+        learner = ChangedModel(load_model(self._folder, self._backend.dtype, self._backend.device))
         learner.apply(self._changes)
         return learner
 
