@@ -4,47 +4,21 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from threading import Event
 
 from cgttrl.answering import Answering
-from cgttrl.budget import Cost
-from cgttrl.errors import Cancelled, InputError
+from cgttrl.controls import Controls, always_concluding
+from cgttrl.errors import InputError
 from cgttrl.guard import is_check_due, is_futile
 from cgttrl.keeper import Keeper
-from cgttrl.loop import Step, warm_up
+from cgttrl.loop import warm_up
 from cgttrl.pacing import steps_within, time_left
 from cgttrl.report import render_run
 from cgttrl.results import Answer, Progress, Run, Stage, Status
 from cgttrl.run_folder import Identity, RunFolder
 from cgttrl.runtime import Runtime
-from cgttrl.settings import MOST_EPOCHS, check_whole_number
 from cgttrl.storage import write_atomically
 from cgttrl.voting import Voting
 from cgttrl.wording import headline, reasons
-
-
-@dataclass(frozen=True, kw_only=True)
-class Controls:
-    """Where a caller wants the work to stop, and what it wants to be told. None of it shapes a step."""
-
-    epochs: int | None  # None: the recipe's, or as far as the run has already gone
-    steps: int | None = None  # in place of epochs
-    budget: Cost  # for the whole run, with its work before a resume
-    on_step: Callable[[Step], None]
-    on_progress: Callable[[Progress], None]
-    cancel: Event
-
-    def __post_init__(self) -> None:
-        for name, value, most in (("epochs", self.epochs, MOST_EPOCHS), ("steps", self.steps, 10**9)):
-            if value is not None:
-                check_whole_number(name, value, 1, most)
-        if self.epochs and self.steps:
-            raise InputError("epochs and steps both say where to stop. Give one of them.")
-
-    def tell(self, progress: Progress) -> None:
-        if self.cancel.is_set():
-            raise Cancelled
-        self.on_progress(progress)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +28,7 @@ class Adaptation:
     keeper: Keeper
     folder: RunFolder
     identity: Identity
-    controls: Controls
+    controls: Controls[Progress]
     render: Callable[..., str] = render_run
 
     def run(self) -> Run:
@@ -64,18 +38,17 @@ class Adaptation:
             limit = f"steps is {self.controls.steps}" if self.controls.steps else f"epochs is {self.controls.epochs}"
             raise InputError(f"{limit}, but this run has already gone further. It may only grow.")
         self.folder.write_manifest(self.identity, {"status": "running"})
+        return always_concluding(self._work, self._conclude)
+
+    def _work(self) -> Status:
         try:
             status = self._train()
             self._check()
             self._answer()
-        except Cancelled:
-            self.keeper.restore()
-            status = "cancelled"
-        except BaseException:  # Ctrl-C, a full disk, or an error in a listener
-            self.keeper.restore()
-            self._conclude("interrupted")
+        except BaseException:
+            self.keeper.restore()  # it may be ahead of what was saved
             raise
-        return self._conclude(status)
+        return status
 
     @property
     def _last_step(self) -> int:

@@ -8,10 +8,11 @@ from pathlib import Path
 from threading import Event, RLock
 from typing import TYPE_CHECKING, Any
 
-from cgttrl.adaptation import Adaptation, Controls
+from cgttrl.adaptation import Adaptation
 from cgttrl.budget import Cost, read_budget
 from cgttrl.cg_ttrl import CgTtrl
 from cgttrl.continuing import choose_settings, earlier_run
+from cgttrl.controls import Controls
 from cgttrl.curriculum.embedding import OwnModel
 from cgttrl.curriculum.settings import CurriculumSettings
 from cgttrl.data import Columns, Question, Source, read_questions

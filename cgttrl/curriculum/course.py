@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from cgttrl import sandbox
-from cgttrl.adaptation import Adaptation, Controls
+from cgttrl.adaptation import Adaptation
 from cgttrl.adapter import Adapter
 from cgttrl.budget import total
+from cgttrl.controls import Controls
 from cgttrl.curriculum.report import render_curriculum
 from cgttrl.curriculum.syllabus import Syllabus
 from cgttrl.curriculum.ttc_rl import TtcRl
@@ -16,7 +17,7 @@ from cgttrl.guard import BASE
 from cgttrl.keeper import Keeper
 from cgttrl.prompts import Prompter
 from cgttrl.report.page import render
-from cgttrl.results import Answer, Run
+from cgttrl.results import Answer, Progress, Run
 from cgttrl.run_folder import Identity, RunFolder
 from cgttrl.runtime import Runtime
 from cgttrl.settings import Settings
@@ -29,7 +30,7 @@ class Course:
     prompter: Prompter
     verifier: Verifier
     start: Adapter | None
-    controls: Controls
+    controls: Controls[Progress]
     identify: Callable[[Sequence[Question], Settings], Identity]
 
     def run(self, syllabus: Syllabus, folder: RunFolder) -> Run:

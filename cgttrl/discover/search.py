@@ -9,9 +9,9 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, cast
 
-from cgttrl.adaptation import Controls
 from cgttrl.adapter import Adapter
 from cgttrl.budget import Cost, read_budget, total
+from cgttrl.controls import Controls, always_concluding
 from cgttrl.discover.endpoint import Endpoint, EndpointWriter
 from cgttrl.discover.environment import Environment, open_environment
 from cgttrl.discover.method import TttDiscover, step_of
@@ -21,7 +21,7 @@ from cgttrl.discover.settings import STEPS, SearchSettings
 from cgttrl.discover.shelf import FORMAT_VERSION, Shelf
 from cgttrl.discover.threads import DaemonThreads
 from cgttrl.discover.writer import LocalWriter, Writer
-from cgttrl.errors import Cancelled, InputError
+from cgttrl.errors import InputError
 from cgttrl.loop import Step, warm_up
 from cgttrl.pacing import steps_within
 from cgttrl.run_folder import Checkpoint, Identity, RunFolder, command_of
@@ -52,12 +52,7 @@ def discover(
     `options` are the fields of `SearchSettings`, and the environment's own. `ray` is a cluster to score on.
     """
     controls = Controls(
-        epochs=None,
-        steps=steps,
-        budget=read_budget(budget),
-        on_step=on_step,
-        on_progress=cast(Any, on_progress),  # a search tells a Progress of its own kind
-        cancel=cancel or Event(),
+        steps=steps, budget=read_budget(budget), on_step=on_step, on_progress=on_progress, cancel=cancel or Event()
     )
     names = {field.name for field in fields(SearchSettings)}
     problem = open_environment(environment, **{name: value for name, value in options.items() if name not in names})
@@ -86,7 +81,7 @@ class Search:
     method: TttDiscover
     folder: RunFolder
     identity: Identity
-    controls: Controls
+    controls: Controls[Progress]
     _checkpoint: Checkpoint = field(init=False)
 
     def run(self) -> Discovery:
@@ -96,14 +91,7 @@ class Search:
         if steps and taken > steps:
             raise InputError(f"steps is {steps}, but this run has already taken {taken}. It may only grow.")
         self.folder.write_manifest(self.identity, {"status": "running"})
-        try:
-            status = self._search(steps or max(STEPS, taken))
-        except Cancelled:
-            status = "cancelled"
-        except BaseException:  # Ctrl-C, a full disk, a server that is gone, or an error in a listener
-            self._conclude("interrupted")
-            raise
-        return self._conclude(status)
+        return always_concluding(lambda: self._search(steps or max(STEPS, taken)), self._conclude)
 
     @property
     def _learns(self) -> bool:
@@ -149,8 +137,7 @@ class Search:
         return replace(step, diagnostics={name: value for name, value in step.diagnostics.items() if name != "entropy"})
 
     def _tell(self, share: float, seconds_left: float | None) -> None:
-        progress = Progress(self.method.step, share, seconds_left, self.method.shelf.best_figure)
-        self.controls.tell(cast(Any, progress))
+        self.controls.tell(Progress(self.method.step, share, seconds_left, self.method.shelf.best_figure))
 
     def _conclude(self, status: Status) -> Discovery:
         self.method.scorers.shutdown(wait=False, cancel_futures=True)  # an abandoned step's candidates
