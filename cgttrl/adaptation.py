@@ -41,13 +41,9 @@ class Adaptation:
         return always_concluding(self._work, self._conclude)
 
     def _work(self) -> Status:
-        try:
-            status = self._train()
-            self._check()
-            self._answer()
-        except BaseException:
-            self.keeper.restore()  # it may be ahead of what was saved
-            raise
+        status = self._train()
+        self._check()
+        self._answer()
         return status
 
     @property
@@ -126,6 +122,8 @@ class Adaptation:
         self.controls.tell(Progress(stage, share, seconds_left, agreement))
 
     def _conclude(self, status: Status) -> Run:
+        if status in ("cancelled", "interrupted"):
+            self.keeper.restore()  # it may be ahead of what was saved
         keeper, answering = self.keeper, self._answering()
         replies, least = answering.replies(), self.method.settings.votes + 1
         answers = [

@@ -39,7 +39,7 @@ class Sharded:
         self._dtype = choose_dtype(hardware, self._device)
         if not self._dtype.is_floating_point:
             raise InputError(f"{hardware.precision} cannot train all the weights (rank 0). Use precision auto.")
-        self._model = load_model(folder, self._dtype).eval().requires_grad_(True)
+        self._model = load_model(folder, self._dtype).requires_grad_(True)
         self._check_room()
         self._mesh = init_device_mesh(self._device.type, (seat.workers,))
         precision = MixedPrecisionPolicy(self._dtype, reduce_dtype=torch.float32, cast_forward_inputs=False)
