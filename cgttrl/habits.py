@@ -5,9 +5,10 @@ gives that answer to everything, and its votes then agree perfectly.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from statistics import fmean
 
-from cgttrl.answers import Vote
+from cgttrl.answers import Vote, same_plain_answer
 from cgttrl.prompts import Reply
 
 _COMPARED = range(7, 16)  # other questions: the latest, since habits change in training
@@ -29,5 +30,6 @@ class Habits:
         others = [ballots for index, ballots in self._ballots.items() if index != question]
         if vote.answer is None or len(others) < _COMPARED.start:
             return False
-        usual = fmean(ballots.count(vote.answer) / len(ballots) for ballots in others)
+        alike = {ballot for ballot in set(chain(*others)) if ballot and same_plain_answer(ballot, vote.answer)}
+        usual = fmean(fmean(ballot in alike for ballot in ballots) for ballots in others)
         return usual >= _COMMON and vote.agreement <= (1 + usual) / 2

@@ -6,8 +6,9 @@ from cgttrl.chat import Chat
 from cgttrl.conformance.tiny import WORDS
 from cgttrl.data import Question
 from cgttrl.distil import Distil
+from cgttrl.habits import Habits
 from cgttrl.loop import Step
-from cgttrl.prompts import Prompter
+from cgttrl.prompts import Prompter, Reply, count_votes
 from cgttrl.retrieval import open_pool
 from cgttrl.runtime import Completion
 from cgttrl.settings import Settings
@@ -123,6 +124,14 @@ def test_a_pool_that_is_off_the_topic_or_turned_off_does_not(tiny_model, unfit):
 def test_a_vote_that_stands_out_from_the_habit_still_teaches(tiny_model):
     _, lesson = lesson_on_many(tiny_model, lambda place: {0: "11111111", 1: "22222221"}.get(place, "11111222"))
     assert ["winners" in row for row in lesson.record] == [True, True] + [False] * 6
+
+
+def test_a_habit_is_one_however_it_is_spelt():
+    habits, spellings = Habits(), ["valid", "Valid", "VALID", "VaLid"]
+    for question in range(8):
+        replies = [Reply("", answer) for answer in [spellings[question % 4]] * 5 + ["invalid"] * 3]
+        habits.note(question, replies)
+    assert habits.explain(7, count_votes(replies))
 
 
 def test_free_answers_are_no_habit(tiny_model):
