@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from cgttrl.adapter import Adapter
 from cgttrl.exporter import Text
-from cgttrl.pretrained import quietly
+from cgttrl.pretrained import restrained
 from cgttrl_torch.stock import load_model
 
 
@@ -35,7 +35,7 @@ class Merged:
 
     def write(self, model: Path, base_name: str, adapter: Adapter, out: Path) -> None:
         merged = load_model(model, torch.float32)
-        with TemporaryDirectory(dir=out) as scratch, quietly():
+        with TemporaryDirectory(dir=out) as scratch, restrained():
             if adapter.all_weights:
                 for name, change in adapter.tensors.items():
                     merged.get_parameter(name).add_(torch.tensor(change))
@@ -52,7 +52,7 @@ class Merged:
 
 
 def _with_adapter(base: Any, folder: Path) -> Any:
-    with quietly():
+    with restrained():
         return peft.PeftModel.from_pretrained(base, folder, torch_device="cpu").eval()
 
 
@@ -60,7 +60,7 @@ def _with_adapter(base: Any, folder: Path) -> Any:
 def _logprobs(model: Any, texts: Sequence[Text]) -> np.ndarray:
     scores = []
     for prompt, response in texts:
-        with quietly():
+        with restrained():
             logits = model(torch.tensor([[*prompt, *response[:-1]]])).logits[0, len(prompt) - 1 :]
         scores.append(logits.float().log_softmax(-1)[range(len(response)), response].numpy())
     return np.concatenate(scores)

@@ -15,7 +15,7 @@ from transformers.pytorch_utils import Conv1D
 from cgttrl.adapter import Adapter
 from cgttrl.engine.embedding import embed_in_batches, padded
 from cgttrl.objective import Batch, Objective, Tokens
-from cgttrl.pretrained import quietly
+from cgttrl.pretrained import restrained
 from cgttrl.runtime import Completion, Heartbeat, OnTokens, Optimizer, Prompt, Sampling, ignore
 from cgttrl_torch.hardware import dtype_name
 from cgttrl_torch.learner import Shapes, TorchLearner
@@ -62,7 +62,7 @@ class PlainRuntime(TorchLearner):
             self._changed.apply(self._tensors)
         elif adapter:
             config = peft.LoraConfig(r=adapter.rank, lora_alpha=adapter.alpha, target_modules=list(self.layer_shapes))
-            with quietly():
+            with restrained():
                 self._peft = peft.get_peft_model(self._model, config).eval()
             parameters = dict(self._peft.named_parameters())
             for name, tensor in self._tensors.items():
@@ -103,7 +103,7 @@ class PlainRuntime(TorchLearner):
             return torch.full_like(logits, -torch.inf).scatter_(-1, chosen[:, None], 0.0)
 
         inputs = torch.tensor([prompt.tokens] * len(samples), device=self.device)
-        with quietly():
+        with restrained():
             self._model.generate(
                 inputs,
                 attention_mask=torch.ones_like(inputs),
@@ -141,7 +141,7 @@ class PlainRuntime(TorchLearner):
     @torch.no_grad()
     def embed(self, texts: Sequence[Tokens], heartbeat: Heartbeat = ignore) -> np.ndarray:
         def last_states(batch: Sequence[Tokens]) -> np.ndarray:
-            with quietly():
+            with restrained():
                 states = self._model.base_model(torch.from_numpy(padded(batch)).to(self.device), use_cache=False)[0]
             return states[range(len(batch)), [len(text) - 1 for text in batch]].float().cpu().numpy()
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cgttrl.objective import Batch, Objective, Tokens, token_weights
-from cgttrl.pretrained import quietly
+from cgttrl.pretrained import restrained
 from cgttrl.runtime import Heartbeat, ignore
 from cgttrl_torch.logits import score_tokens
 
@@ -43,7 +43,7 @@ def _logits(model: Any, prompt: Tokens, tokens: Tokens) -> Tensor:
     """(1, rows, vocabulary), ending with the rows that predict `tokens`."""
     inputs = torch.tensor([[*prompt, *tokens[:-1]]], device=model.device)
     trims = "logits_to_keep" in inspect.signature(model.forward).parameters
-    with quietly():
+    with restrained():
         return model(inputs, use_cache=False, **{"logits_to_keep": len(tokens)} if trims else {}).logits
 
 

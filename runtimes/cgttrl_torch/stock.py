@@ -13,7 +13,9 @@ _HOST = torch.device("cpu")
 
 
 def load_model(folder: Path, dtype: torch.dtype | str, device: torch.device = _HOST) -> Any:
-    model, missing = load_pretrained(transformers.AutoModelForCausalLM, folder, dtype, device)
+    model, missing = load_pretrained(
+        transformers.AutoModelForCausalLM, "a causal language model", folder, dtype, device
+    )
     if missing:
         raise InputError(f"The weights in {folder} lack {missing[0]}. Fetch the model again, or choose a causal one.")
     return model

@@ -13,11 +13,14 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file
+from transformers.integrations import hub_kernels
 
 from cgttrl import pretrained
 from cgttrl.cli.output import show
 from cgttrl.errors import InputError
 from cgttrl.model_files import read_json
+from cgttrl.runtime import Prompt, Sampling
+from cgttrl_torch.plain import PlainRuntime
 from cgttrl_torch.stock import load_model
 from core.runs import POOL, QUESTIONS
 from hub import cached_snapshot
@@ -25,6 +28,7 @@ from safety.methods import CORPUS, files_in
 
 QUICK = ["--max-tokens", "8", "--votes", "4", "--pool", "pool.json"]
 DRIVING = "\x1b[2J\x1b]0;title\x07\x9b31m\u202e\u2066\x08"
+GREEDY = Sampling(group_size=1, max_tokens=2, temperature=0.0, end_ids=frozenset())
 
 
 @pytest.fixture
@@ -130,6 +134,23 @@ def test_a_model_gets_no_kernel_from_the_hub_though_the_apps_own_may(foreign, mo
     with pytest.raises(ImportError):
         transformers.AutoModelForCausalLM.from_pretrained(foreign)
     assert asked
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda runtime: runtime.sample([Prompt([3, 4], 0)], GREEDY),
+        lambda runtime: runtime.logprobs([3, 4], [[5]], 1.0),
+        lambda runtime: runtime.embed([[3, 4]]),
+    ],
+    ids=["sample", "logprobs", "embed"],
+)
+def test_nor_does_a_layer_that_asks_for_one_only_when_it_runs(foreign, monkeypatch, use):
+    runtime = PlainRuntime(foreign, torch.device("cpu"), torch.float32)
+    monkeypatch.setattr(pretrained, "_fetch_kernel", pytest.fail)
+    monkeypatch.setattr(torch.nn.Embedding, "forward", lambda *_: hub_kernels.get_kernel("acme/kernel"))
+    with pytest.raises(InputError, match="acme/kernel, which cgttrl never fetches"):
+        use(runtime)
 
 
 def test_text_cannot_drive_the_terminal_or_reorder_a_report(commands, command, tiny_model, tmp_path):

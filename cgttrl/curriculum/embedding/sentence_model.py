@@ -44,6 +44,8 @@ class SentenceEncoder:
     def encode(self, texts: Sequence[tuple[str, Kind]], heartbeat: Heartbeat) -> np.ndarray:
         import torch
 
+        from cgttrl.pretrained import restrained
+
         lower = self._options.get("do_lower_case")
         tokens = [self._tokenizer.encode(text.lower() if lower else text).ids or [0] for text, _ in texts]
         by_length = sorted(range(len(tokens)), key=lambda row: len(tokens[row]))  # so that little is padding
@@ -52,7 +54,7 @@ class SentenceEncoder:
             heartbeat()
             rows = by_length[start : start + _TEXTS_AT_ONCE]
             ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(tokens[row]) for row in rows], True, -1)
-            with torch.inference_mode():
+            with torch.inference_mode(), restrained():
                 states = self._model(input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long()).last_hidden_state
             for row, padded in zip(rows, states.numpy(), strict=True):
                 vectors[row] = _POOLINGS[self._pooling](padded[: len(tokens[row])])
@@ -78,7 +80,9 @@ class SentenceEncoder:
         from cgttrl.pretrained import load_pretrained
 
         self._files.fetch_weights()
-        return load_pretrained(AutoModel, self._files.folder, torch.float32, torch.device("cpu"))[0]
+        return load_pretrained(AutoModel, "an embedding model", self._files.folder, torch.float32, torch.device("cpu"))[
+            0
+        ]
 
 
 def _pooling(files: ModelFiles) -> tuple[str, str]:
