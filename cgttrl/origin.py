@@ -26,10 +26,10 @@ class Origin:
 
     def prompter(self, pool: Source | Pool | None = None) -> Prompter:
         chat = Chat(self.files.folder)
-        settings = self.settings or Settings.choose(chat.default_max_tokens, recipe="cg-ttrl")  # examples guide it
+        settings = self.settings or Settings.choose(chat.default_max_tokens, examples=3)
         if pool is None:
             return Prompter(chat, self.own_pool(), settings).after_training()
-        # A pool that is named now is meant for use, even by a model that was trained to need no examples.
+        # A pool that is named now is meant for use, even by a model that answers as well without examples.
         return Prompter(chat, pool if isinstance(pool, Pool) else open_pool(pool), settings)
 
 

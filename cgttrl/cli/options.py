@@ -26,7 +26,7 @@ Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[str, Option(help="auto, or float32, bfloat16, int16, int8 or int4 where the runtime has it.")]
 Examples = Annotated[
     int | None,
-    Option(help="Worked examples in a prompt.  [default: 3; in the default recipe, 2 for votes and 0 after]"),
+    Option(help="Worked examples in a prompt.  [default: by the recipe; in ask, none without a pool]"),
 ]
 MaxTokens = Annotated[int | None, Option(help="The longest response.  [default: 512; 8192 for thinking models]")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.  [default: 0]")]

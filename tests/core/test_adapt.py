@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 from threading import Event
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from cgttrl.adapter import Adapter
 from cgttrl.conformance.reference import Stock
 from cgttrl.conformance.tiny import random_tokens
 from cgttrl.data import Question
+from cgttrl.prompts import conversation
 from core.runs import POOL, QUESTIONS, result, rows
 from core.runs import SETTINGS as QUICK
 
@@ -252,6 +254,18 @@ def test_streamed_text_adds_up_to_the_response(model, votes):
     answer = model.ask(QUESTIONS[0], votes=votes, max_tokens=12, on_text=pieces.append)
     assert "".join(pieces) == answer.response != ""
     assert len(pieces) == (len(answer.response.split()) if votes == 1 else 1)
+
+
+@pytest.mark.parametrize(
+    ("pool", "examples", "shown"), [(None, None, 0), (None, 2, 2), ("starter", None, 3), ("starter", 0, 0)]
+)
+def test_a_stock_model_sees_examples_only_when_they_are_asked_for(tiny_model, pool, examples, shown):
+    model, question = cgttrl.load(tiny_model(max_position_embeddings=2048), pool=pool), "What is 15% of 80?"
+    with mock.patch.object(model.runtime, "sample", wraps=model.runtime.sample) as sample:
+        model.ask(question, examples=examples, max_tokens=1)
+    closest = [match.example for match in model.prompter.pool.search(question, 3)]
+    [prompt] = sample.call_args.args[0]
+    assert prompt.tokens == model.prompter.chat.encode(conversation(question, closest[:shown]))
 
 
 def test_asking_can_be_cancelled(model):
