@@ -59,8 +59,8 @@ def has_int16() -> bool:
 
 
 def prefers_int16(hardware: Hardware, device: torch.device) -> bool:
-    """Where a model has kernels. With AVX-512, float32 multiplies as many values at a time."""
-    return hardware.precision == "auto" and device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    """Where a model has kernels."""
+    return hardware.precision == "auto" and device.type == "cpu" and has_int16() and not has_bfloat16(device)
 
 
 def has_int8() -> bool:

@@ -101,9 +101,10 @@ class TestInt16:
         assert y[3] == pytest.approx(192, rel=1e-3)
 
 
-@pytest.mark.parametrize(("capability", "precision"), [("AVX2", "int16"), ("DEFAULT", "float32")])
+@pytest.mark.parametrize(("capability", "precision"), [("AVX512", "int16"), ("AVX2", "int16"), ("DEFAULT", "float32")])
 @pytest.mark.skipif(not has_int16(), reason="no such hardware")
-def test_auto_is_int16_on_avx2_where_a_model_has_kernels(capability, precision, tiny_model, monkeypatch):
+def test_without_bfloat16_auto_is_int16_where_a_model_has_kernels(capability, precision, tiny_model, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
     load = partial(find_provider("torch").load, hardware=Hardware(device="cpu"))
     assert load(tiny_model()).description.endswith(precision)

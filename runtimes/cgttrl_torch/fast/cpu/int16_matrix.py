@@ -1,4 +1,4 @@
-"""A frozen weight in int16, for processors whose widest instructions multiply twice as many of those as of floats.
+"""A frozen weight in int16, for processors without bfloat16: an instruction multiplies twice as many as of floats.
 
 A dot product is at most the product of its two vectors' lengths. So each stretch of a weight is scaled to a length of
 at most 2^16, and each stretch of an input to just under 2^15, and no sum can overflow 32 bits. That leaves about 11

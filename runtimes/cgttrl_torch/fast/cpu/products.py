@@ -13,6 +13,7 @@ from numba.core import cgutils
 
 from cgttrl_torch.fast.cpu.emit import (
     BF16,
+    FEATURES,
     FLOATS,
     I32,
     INTS,
@@ -183,12 +184,13 @@ def _add_bfloat_pairs(builder: Any, *operands: ir.Value) -> ir.Value:
 
 def _add_whole_pairs(builder: Any, *operands: ir.Value) -> ir.Value:
     """The same for int16, with sums in int32. These wrap around, so only the last of them has to fit."""
+    lanes, name = (16, "avx512.pmaddw.d.512") if "+avx512bw" in FEATURES else (8, "avx2.pmadd.wd")
 
     def add(word: ir.Value, words: ir.Value, sums: ir.Value) -> ir.Value:
-        pairs = (builder.bitcast(pair, lanes_of(ir.IntType(16), 16)) for pair in (word, words))
-        return builder.add(sums, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", sums.type, *pairs))
+        pairs = (builder.bitcast(pair, lanes_of(ir.IntType(16), 2 * lanes)) for pair in (word, words))
+        return builder.add(sums, call_llvm(builder, f"llvm.x86.{name}", sums.type, *pairs))
 
-    return _by_register(builder, 8, add, operands)
+    return _by_register(builder, lanes, add, operands)
 
 
 def _by_register(builder: Any, lanes: int, emit: Callable[..., ir.Value], vectors: Sequence[ir.Value]) -> ir.Value:
