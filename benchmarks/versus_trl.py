@@ -4,6 +4,9 @@ import argparse
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
+from cgttrl_torch.hardware import has_bfloat16, has_int8
 from driver import add_sources, conversations_of, run_arm, run_cgttrl
 from workload import Measurement, Work
 
@@ -31,8 +34,8 @@ TRL_ALTERNATIVES: list[dict[str, Any]] = [
 class Case:
     size: str
     questions: int  # few, since TRL takes minutes over each
-    precisions: tuple[str, ...] = ("auto", "int8")
-    trl_dtype: str = "bfloat16"
+    precisions: tuple[str, ...] = ("auto", "int8") if has_int8() else ("auto",)
+    trl_dtype: str = "bfloat16" if has_bfloat16(torch.device("cpu")) else "float32"  # emulating it would be unfair
     environment: dict[str, str] = field(default_factory=dict)
 
 
