@@ -26,6 +26,12 @@ def small_pool(home):
     (home / "pools" / "starter.jsonl").write_text("".join(json.dumps(example) + "\n" for example in POOL))
 
 
+@pytest.fixture
+def talker(tiny_model):
+    """The usual tiny model ends at once on a prompt without examples."""
+    return tiny_model("qwen2")
+
+
 class User:
     """Hears all that an assistant tells. `react` runs on the assistant's thread, at an exact moment of its work."""
 
@@ -51,25 +57,25 @@ class User:
 
 
 @pytest.fixture
-def start(tiny_model, tmp_path, request):
+def start(talker, tmp_path, request):
     def start(model=None, **options):
-        user = User(model or tiny_model(), tmp_path / "app", **options)
+        user = User(model or talker, tmp_path / "app", **options)
         request.addfinalizer(user.assistant.close)
         return user
 
     return start
 
 
-def test_it_streams_answers_learns_from_them_and_builds_on_that_after_a_restart(start, tiny_model, tmp_path):
+def test_it_streams_answers_learns_from_them_and_builds_on_that_after_a_restart(start, talker, tmp_path):
     user = start(batch=6, guard=False, learning_rate=1e-2)
     pieces = [user.ask(question) for question in [QUESTIONS[0], *QUESTIONS]]
-    assert "".join(pieces[0]) == cgttrl.load(tiny_model()).ask(QUESTIONS[0]).response + "\n"
+    assert "".join(pieces[0]) == cgttrl.load(talker).ask(QUESTIONS[0]).response + "\n"
     assert max(map(len, pieces)) > 2
     verdict = user.wait_for("verdict", "Kept the adapter")[-1]
     adapted = [user.ask(question) for question in QUESTIONS]
     user.assistant.close()
     first = Adapter.load(tmp_path / "app/run-6/adapter")
-    base = cgttrl.load(tiny_model())
+    base = cgttrl.load(talker)
     assert ["".join(a) for a in adapted] != [base.ask(q, examples=0, max_tokens=16).response + "\n" for q in QUESTIONS]
 
     user = start(batch=1)
@@ -131,9 +137,9 @@ def test_a_missing_model_is_reported_for_each_question(start, tmp_path):
     assert "is not a folder" in user.wait_for("error")[-1][1]
 
 
-def test_the_window_shows_typed_text_as_it_is_with_the_response_and_the_verdict(tiny_model, tmp_path, request):
+def test_the_window_shows_typed_text_as_it_is_with_the_response_and_the_verdict(talker, tmp_path, request):
     try:
-        window = APP["Window"](partial(APP["Assistant"], str(tiny_model()), tmp_path / "app", batch=2, **OPTIONS))
+        window = APP["Window"](partial(APP["Assistant"], str(talker), tmp_path / "app", batch=2, **OPTIONS))
     except tk.TclError as error:
         pytest.skip(f"no display: {error}")
     request.addfinalizer(window.destroy)
@@ -153,6 +159,6 @@ def test_the_window_shows_typed_text_as_it_is_with_the_response_and_the_verdict(
     window.after(0, watch)
     window.after(1000 * PATIENCE, window.quit)
     window.mainloop()
-    model = cgttrl.load(tiny_model())
+    model = cgttrl.load(talker)
     assert window.transcript.get("1.0", "end-1c") == "".join(f"\n{q}\n{model.ask(q).response}\n" for q in typed)
     assert window.labels["verdict"]["text"].startswith("Kept")
