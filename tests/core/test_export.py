@@ -80,7 +80,9 @@ def test_cgttrl_loads_a_whole_export_and_adapts_it(format, runtime, run, tmp_pat
     answers = [model.ask(question).response for question in QUESTIONS]
     assert answers == [cgttrl.load(run, runtime=runtime).ask(question).response for question in QUESTIONS]
     assert model.adapt(QUESTIONS, out=tmp_path / "again", epochs=1, **SETTINGS).steps
-    assert cgttrl.load(tmp_path / "again", runtime=runtime).ask(QUESTIONS[0]).response
+    again = cgttrl.load(tmp_path / "again", runtime=runtime)
+    answers = [again.ask(question, examples=3).response for question in QUESTIONS]  # without, this model may be silent
+    assert any(answers) and answers == [model.ask(question, examples=3).response for question in QUESTIONS]
 
 
 def test_a_run_of_an_onnx_export_exports_again_and_notices_another_model(run, tmp_path):

@@ -80,9 +80,8 @@ class SentenceEncoder:
         from cgttrl.pretrained import load_pretrained
 
         self._files.fetch_weights()
-        return load_pretrained(AutoModel, "an embedding model", self._files.folder, torch.float32, torch.device("cpu"))[
-            0
-        ]
+        folder, device = self._files.folder, torch.device("cpu")
+        return load_pretrained(AutoModel, "an embedding model", folder, torch.float32, device)[0]
 
 
 def _pooling(files: ModelFiles) -> tuple[str, str]:
