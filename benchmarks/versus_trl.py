@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from cgttrl_torch.hardware import has_bfloat16, has_int8
+from cgttrl.runtime import Hardware
+from cgttrl_torch.hardware import choose_dtype, dtype_name, has_int8
 from driver import add_sources, conversations_of, run_arm, run_cgttrl
 from workload import Measurement, Work
 
@@ -35,7 +36,7 @@ class Case:
     size: str
     questions: int  # few, since TRL takes minutes over each
     precisions: tuple[str, ...] = ("auto", "int8") if has_int8() else ("auto",)
-    trl_dtype: str = "bfloat16" if has_bfloat16(torch.device("cpu")) else "float32"  # emulating it would be unfair
+    trl_dtype: str = dtype_name(choose_dtype(Hardware(), torch.device("cpu")))  # emulated bfloat16 would be unfair
     environment: dict[str, str] = field(default_factory=dict)
 
 
