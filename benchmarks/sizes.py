@@ -25,7 +25,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
 USUAL = ["help", "pool-*-10", "pool-*-100000", "grade-1", "grade-10000", "ask-torch-*", "ask-*-100-tokens-4-votes"]
-USUAL += ["adapt-torch-1", "adapt-torch-100", "bench-100", "curriculum-dry-run-100", "export", "first-token-360M"]
+USUAL += ["adapt-torch-1", "adapt-torch-100", "bench-100", "curriculum-dry-run-100", "export"]
+USUAL += ["first-token-360M-torch"]
 
 RUNTIMES = ("torch", "onnx", "llamacpp", "mlx")
 QUESTION = "A train travels 180 km in 2 hours. How far does it go in 5?"
@@ -76,12 +77,13 @@ def cases() -> Iterator[Case]:
         f"{adapting('torch')}; import cgttrl.exporting",
         "cgttrl.export('run-torch', 'peft', 'out')",
     )
-    yield Case(
-        "first-token-360M",
-        f"ask '{QUESTION}' --max-tokens 1",
-        "import cgttrl; model = cgttrl.load(); model.warm_up()",
-        f"model.ask('{QUESTION}', max_tokens=1)",
-    )
+    for runtime in RUNTIMES:
+        yield Case(
+            f"first-token-360M-{runtime}",
+            f"ask '{QUESTION}' --max-tokens 1 --runtime {runtime}",
+            f"import cgttrl; model = cgttrl.load(runtime='{runtime}'); model.warm_up()",
+            f"model.ask('{QUESTION}', max_tokens=1)",
+        )
 
 
 def pool_cases(size: int) -> Iterator[Case]:
