@@ -24,12 +24,21 @@ benchmark: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable ".[benchmarks]"
 	$(BIN)/python benchmarks/versus_trl.py $(ARGS)
 
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.created: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
+	touch $@
+
+$(VENV)/.installed: $(VENV)/.created
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# This compiles llama.cpp, without its image models.
-$(VENV)/.developing: $(VENV)/.installed
-	CMAKE_ARGS="-DLLAVA_BUILD=OFF $$CMAKE_ARGS" $(BIN)/pip install --quiet --editable ".[dev,gym,llamacpp,mlx,onnx,ray]"
+# A target of its own, so that with --jobs llama.cpp compiles while torch is unpacked.
+$(VENV)/.compiled: $(VENV)/.created
+	rm -rf $(VENV)/wheels
+	CMAKE_ARGS="-DCMAKE_PROJECT_INCLUDE='$(CURDIR)/tests/llama.cmake' $$CMAKE_ARGS" $(BIN)/pip wheel --quiet --no-deps \
+		--wheel-dir $(VENV)/wheels $$(grep -o 'llama-cpp-python==[0-9.]*' pyproject.toml)
+	touch $@
+
+$(VENV)/.developing: $(VENV)/.installed $(VENV)/.compiled
+	$(BIN)/pip install --quiet $(VENV)/wheels/*.whl --editable ".[dev,gym,llamacpp,mlx,onnx,ray]"
 	touch $@
