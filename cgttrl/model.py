@@ -172,7 +172,7 @@ class Model:
         def identify_run(targets: Sequence[Question], settings: Settings) -> Identity:
             identity = identify(self.files, self.prompter.pool, targets, settings, start)
             return identity | {
-                "corpus": {"fingerprint": tasks.fingerprint},
+                "corpus": {"fingerprint": tasks.fingerprint_for(settings)},
                 "verifier": {"fingerprint": verifier_fingerprint},
             }
 

@@ -84,7 +84,8 @@ class Trial:
         pool, limits = self.model.prompter.pool.fingerprint, [str(self.budget), epochs]
         train: Callable[..., object] = self.model.adapt
         if self.corpus and ARMS[arm].curriculum:
-            train, pool = partial(self.model.curriculum, corpus=self.corpus), pool + self.corpus.fingerprint
+            train = partial(self.model.curriculum, corpus=self.corpus)
+            pool += self.corpus.fingerprint_for(settings)
         path = self.folder.run(arm, [self._conditions, pool, list(map(asdict, own)), asdict(settings), limits])
 
         def on_progress(progress: Progress) -> None:

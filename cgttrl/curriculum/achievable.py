@@ -1,12 +1,12 @@
 """A-TTC: pick only among tasks that the model sometimes solves, since only those have advantages to learn from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 ROUND = 10  # steps between picks
 
-_PRIOR = 0.5
+_USUAL_PRIOR = 0.5
 _BAND = (0.2, 0.6)
 _LEAST_CANDIDATES = 1000
 _MOST_SHIFT = 0.5
@@ -15,8 +15,9 @@ _MOST_SHIFT = 0.5
 class Estimates:
     """Every task's success rate, carried from one round to the next."""
 
-    def __init__(self, tasks: int) -> None:
-        self._rates, self._rounds = np.full(tasks, _PRIOR), 0
+    def __init__(self, priors: Sequence[float | None]) -> None:
+        self.first = np.array([_USUAL_PRIOR if prior is None else prior for prior in priors])
+        self._rates, self._rounds = self.first, 0
 
     def after(self, rounds: int, observed_in: Callable[[int], Mapping[int, float]]) -> np.ndarray:
         """`rounds` never goes back."""

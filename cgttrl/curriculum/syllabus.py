@@ -91,8 +91,10 @@ class Syllabus:
     def picks(self) -> list[int]:
         """In the order of choice. A-TTC picks as it goes, so these are only those of its first round."""
         settings = self.settings
-        count = min(settings.picks, self._round_size) if settings.achievable else settings.picks
-        return self._pick(count, settings.selection, self.usable)
+        if not settings.achievable:
+            return self._pick(settings.picks, settings.selection, self.usable)
+        among = achievable.candidates(self._estimates.first, self.usable)
+        return self._pick(min(settings.picks, self._round_size), settings.selection, among)
 
     def next_tasks(self, history: Sequence[Step]) -> list[int]:
         if not self.settings.achievable:
@@ -116,7 +118,7 @@ class Syllabus:
 
     @cached_property
     def _estimates(self) -> achievable.Estimates:
-        return achievable.Estimates(len(self.corpus))
+        return achievable.Estimates(self.corpus.priors)
 
     def _round(self, number: int, history: Sequence[Step]) -> list[int]:
         if number == 0:

@@ -14,3 +14,4 @@ class Task:
     problem: str  # what the model is asked
     answer: str = ""
     tests: str = ""  # JSON. For code, its tests; for gym, the entry that reasoning-gym scores a response against
+    achievement_prior: float | None = None  # how often a model is expected to solve it, from 0 to 1

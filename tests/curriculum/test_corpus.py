@@ -20,7 +20,7 @@ STDIN = {"testtype": "stdin", "inputs": [" 1 2"], "outputs": ["3\n"]}
 TASKS = [
     Task(kind="math", dataset="a", description="2 + 2?", problem="2 + 2?", answer="4"),
     Task(kind="code", dataset="b", description="Add.", problem="Add. Example: 1 1", tests=json.dumps(STDIN)),
-    Task(kind="verifier", dataset="c", description="Où?", problem="Où?", answer="Paris"),
+    Task(kind="verifier", dataset="c", description="Où?", problem="Où?", answer="Paris", achievement_prior=0.25),
 ]
 
 
@@ -140,6 +140,24 @@ def test_the_public_code_sets_open(public_data):
 def test_a_task_that_cannot_be_verified_is_refused_by_place(row, cause):
     with pytest.raises(InputError, match=f"item 2: .*{cause}"):
         open_corpus([[TASKS[0], row]])
+
+
+def test_priors_are_read_as_people_save_them(tmp_path):
+    cells = ["0.4", "0,4", "40%", "40 %", "", "0", "1"]
+    (path := tmp_path / "a.csv").write_text(
+        "Question;Answer;Achievement Prior\n" + "".join(f"Why?;4;{c}\n" for c in cells)
+    )
+    assert open_corpus([path]).priors == [0.4, 0.4, 0.4, 0.4, None, 0, 1]
+
+
+@pytest.mark.parametrize("prior", [40, -0.1, "easy", "nan", "101%", True])
+def test_a_prior_that_is_no_share_is_refused_by_place(prior):
+    with pytest.raises(InputError, match=r"item 2: 'achievement_prior' .* from 0 to 1"):
+        open_corpus([[TASKS[0], vars(TASKS[0]) | {"achievement_prior": prior}]])
+
+
+def test_stored_runs_know_their_corpus_by_this_fingerprint():
+    assert open_corpus([TASKS]).fingerprint[:16] == "c16e4c3edde92e71"
 
 
 @pytest.mark.parametrize("name", ["countdown", "0", "9" * 5000, "gcd:lcm", "gcd,:5"], ids=lambda name: name[:9])

@@ -93,6 +93,7 @@ def test_a_copy_always_goes_and_a_shared_passage_goes_by_kind(tmp_path, candidat
 @pytest.mark.parametrize("name", ["out.jsonl", "out.parquet"])
 def test_what_is_built_reads_back_unchanged(tmp_path, name):
     tasks = [task("Où?", r"x = \boxed{2} #### 3"), code(), task("Why?", "So", "verifier")]
+    tasks[0] = replace(tasks[0], achievement_prior=0.125)
     assert build_corpus([tasks, tasks], tmp_path / name).kept == 3
     assert list(open_corpus([tmp_path / name])) == tasks
 

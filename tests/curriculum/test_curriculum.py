@@ -79,6 +79,24 @@ def test_achievable_curricula_drop_what_is_never_solved(train):
     assert len(tasks) == 20 and not set(tasks[:10]) & set(tasks[10:])
 
 
+def test_achievable_curricula_start_from_the_priors_of_the_corpus(train):
+    priors = [0.0, 0.4, 0.9] * 1000
+    corpus = [{"question": f"ka {n} lo", "answer": "777", "achievement_prior": p} for n, p in enumerate(priors, 1000)]
+    options = {"corpus": corpus, "selection": "uniform", "picks": 20, "votes": 2, "max_tokens": 2}
+    assert {priors[task] for task in tried(train(achievable=True, **options))} == {0.4}
+    assert {priors[task] for task in tried(train("plain", **options))} == {0.0, 0.4, 0.9}
+
+
+def test_other_priors_make_another_run_only_where_they_are_read(train):
+    with_priors = [row | {"achievement_prior": 0.4} for row in CORPUS]
+    train(steps=1)
+    assert len(train(corpus=with_priors, steps=2).steps) == 2
+    for out, (first, second) in enumerate([(CORPUS, with_priors), (with_priors, CORPUS)]):
+        train(str(out), corpus=first, achievable=True, steps=1)
+        with pytest.raises(InputError, match=r"different run.*corpus"):
+            train(str(out), corpus=second, achievable=True)
+
+
 def test_answers_of_the_targets_change_nothing(train):
     first, second = (train(gold, [{"question": q, "answer": gold} for q in QUESTIONS]) for gold in "47")
     assert result(first) == result(second)

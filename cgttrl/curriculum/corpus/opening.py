@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
 from cgttrl.curriculum.corpus import gym
 from cgttrl.curriculum.corpus.parts import Part, cached_part
 from cgttrl.curriculum.corpus.rows import flaw, row_task
+from cgttrl.curriculum.settings import CurriculumSettings
 from cgttrl.curriculum.task import Kind, Task
 from cgttrl.data import Columns, Source, hub
 from cgttrl.data.columns import Wanted
@@ -18,6 +20,7 @@ from cgttrl.data.sources import read_rows, source_files
 from cgttrl.errors import InputError
 from cgttrl.retrieval.cache import files_key
 from cgttrl.runtime import ignore
+from cgttrl.settings import Settings
 from cgttrl.storage import digest
 
 CorpusSource = Source | Sequence[Task]
@@ -33,6 +36,17 @@ class Corpus:
     @property
     def fingerprint(self) -> str:
         return digest([part.fingerprint for part in self.parts])
+
+    def fingerprint_for(self, settings: Settings) -> str:
+        """Of all that a run with these settings depends on. Only A-TTC reads the priors."""
+        reads_priors = isinstance(settings, CurriculumSettings) and settings.achievable
+        if reads_priors and any(prior is not None for prior in self.priors):
+            return digest([self.fingerprint, self.priors])
+        return self.fingerprint
+
+    @cached_property
+    def priors(self) -> list[float | None]:
+        return [prior for part in self.parts for prior in part.priors]
 
     @property
     def kinds(self) -> frozenset[Kind]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from filelock import FileLock
@@ -13,14 +14,16 @@ from filelock import FileLock
 from cgttrl.curriculum.task import Kind, Task
 from cgttrl.storage import cache_folder, json_lines, replacing
 
-FORMAT_VERSION = 1  # raise it when the file changes, or the same source would be read as other tasks
-SCHEMA = pa.schema([(field.name, pa.large_string()) for field in fields(Task)])
+FORMAT_VERSION = 2  # raise it when the file changes, or the same source would be read as other tasks
+PRIOR = "achievement_prior"
+_TEXTS = [field.name for field in fields(Task) if field.name != PRIOR]
+SCHEMA = pa.schema([*((name, pa.large_string()) for name in _TEXTS), (PRIOR, pa.float64())])
 _BATCH = 64  # few, as one task's tests can take megabytes
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    fingerprint: str  # a hash of the tasks, in order
+    fingerprint: str  # a hash of the tasks' texts, in order
     _batches: Sequence[pa.RecordBatch]
 
     @classmethod
@@ -31,6 +34,10 @@ class Part:
     @property
     def kinds(self) -> set[Kind]:
         return {kind for batch in self._batches for kind in batch["kind"].unique().to_pylist()}
+
+    @property
+    def priors(self) -> list[float | None]:
+        return [prior for batch in self._batches for prior in batch[PRIOR].to_pylist()]
 
     def __len__(self) -> int:
         return _BATCH * (len(self._batches) - 1) + len(self._batches[-1])
@@ -70,15 +77,15 @@ def _load(path: Path) -> Part:
     return Part(last.custom_metadata["fingerprint"].decode(), table.to_batches())
 
 
-def batches(tasks: Iterable[Task]) -> Iterator[Sequence[dict[str, str]]]:
+def batches(tasks: Iterable[Task]) -> Iterator[Sequence[dict[str, Any]]]:
     rows = map(vars, tasks)
     while batch := list(islice(rows, _BATCH)):
         yield batch
 
 
 def _marked_batches(tasks: Iterable[Task]) -> Iterator[tuple[pa.RecordBatch, str]]:
-    """Each batch, with a hash of all the tasks up to its end."""
+    """Each batch, with a hash of all the texts up to its end."""
     digest = hashlib.sha256()
     for rows in batches(tasks):
-        digest.update(json_lines(rows))
+        digest.update(json_lines({name: row[name] for name in _TEXTS} for row in rows))
         yield pa.RecordBatch.from_pylist(rows, SCHEMA), digest.hexdigest()

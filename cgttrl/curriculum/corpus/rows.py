@@ -5,10 +5,13 @@ import builtins
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast, get_args
 
 from cgttrl.curriculum.code_tests import check_tests
 from cgttrl.curriculum.corpus import gym
+from cgttrl.curriculum.corpus.parts import PRIOR
 from cgttrl.curriculum.task import Kind, Task
 from cgttrl.data.columns import plain_name
 from cgttrl.data.fields import question_text, solution_and_answer
@@ -17,6 +20,22 @@ from cgttrl.data.row import Row
 
 def row_task(row: Row) -> Task:
     cells = {plain_name(name): value for name, value in row.cells.items() if value is not None}
+    task, prior = _task(row, cells), _prior(row, cells)
+    return task if prior is None else replace(task, achievement_prior=prior)
+
+
+def _prior(row: Row, cells: Mapping[str, Any]) -> float | None:
+    """A share, which a spreadsheet may have saved as 0,4 or 40%."""
+    if not (text := _text(row, cells, PRIOR)):
+        return None
+    with suppress(ValueError):
+        share = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+        if 0 <= share <= 1:
+            return share
+    raise row.error(f"{PRIOR!r} is {text[:40]!r}. It must be a share from 0 to 1, such as 0.4 or 40%.")
+
+
+def _task(row: Row, cells: Mapping[str, Any]) -> Task:
     dataset, kind = _text(row, cells, "dataset"), cells.get("kind")
     kind = kind.strip().lower() if isinstance(kind, str) else None
     if kind in get_args(Kind):
