@@ -80,7 +80,7 @@ def test_a_file_is_read_once_and_again_if_it_or_its_copy_changes(tmp_path, home,
     with monkeypatch.context() as patch:
         patch.delattr(opening, "read_rows")
         assert open_corpus([path]).fingerprint == first
-    (copy,) = home.rglob("*.v1.arrow")
+    (copy,) = home.rglob("*.arrow")
     copy.write_bytes(copy.read_bytes()[:-20])
     assert list(open_corpus([path])) == TASKS
     write(path, [vars(replace(TASKS[0], answer="5")), *map(vars, TASKS[1:])])
