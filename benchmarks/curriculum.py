@@ -38,6 +38,13 @@ def target_sets(data):
     }
 
 
+def gsm8k(data, two_step):
+    """A solution has a line for each step, and one for its answer."""
+    path = data / "gsm8k" / "train.jsonl"
+    rows = map(json.loads, path.read_bytes().splitlines())
+    return [row for row in rows if len(row["answer"].splitlines()) <= 3] if two_step else path
+
+
 @dataclass(frozen=True)
 class Experiment:
     model: cgttrl.Model
@@ -83,10 +90,11 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("parts", nargs="*", default=["uniform", "SVAMP", "reasoning-gym"])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--two-step", action="store_true", help="of GSM8K, keep only the tasks that take two steps")
     args = parser.parse_args()
 
     sets = target_sets(args.data)
-    experiment = Experiment(cgttrl.load(args.model), [args.data / "gsm8k" / "train.jsonl", "reasoning-gym"], args.out)
+    experiment = Experiment(cgttrl.load(args.model), [gsm8k(args.data, args.two_step), "reasoning-gym"], args.out)
     for part in args.parts:
         served = sets if part == "uniform" else {part: sets[part]}
         for arm, step, marks in experiment.arms(part, [row for targets in served.values() for row in targets]):
