@@ -41,8 +41,10 @@ def target_sets(data):
 def gsm8k(data, two_step):
     """A solution has a line for each step, and one for its answer."""
     path = data / "gsm8k" / "train.jsonl"
+    if not two_step:
+        return path
     rows = map(json.loads, path.read_bytes().splitlines())
-    return [row for row in rows if len(row["answer"].splitlines()) <= 3] if two_step else path
+    return [row for row in rows if len(row["answer"].splitlines()) <= 3]
 
 
 @dataclass(frozen=True)
